@@ -1,0 +1,3 @@
+from synthlake.cli import main
+
+main()

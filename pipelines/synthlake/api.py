@@ -1,0 +1,88 @@
+"""The functions of the package root."""
+
+import uuid
+import warnings
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from synthlake.config import FitSettings, ScoringSettings, checked
+from synthlake.engines.tables import as_table, seeded_keys
+from synthlake.errors import ConfigError, DataError, SynthlakeWarning
+from synthlake.model import fit as fitting
+from synthlake.model.model import Model
+from synthlake.model.plan import Plan
+from synthlake.progress import Progress
+from synthlake.simulated import simulated_bank
+
+if TYPE_CHECKING:
+    from synthlake.evaluation.evaluate import Evaluation
+
+__all__ = ["Model", "evaluate", "fit", "html_report", "load", "simulated_bank"]
+
+
+class Page(str):
+    def _repr_html_(self) -> str:
+        return str(self)
+
+
+def fit(
+    table: Any,
+    method: str = "marginals",
+    epsilon: float | None = None,
+    delta: float | None = None,
+    target: str | None = None,
+    seed: int = 0,
+    options: dict[str, Any] | None = None,
+    **settings: Any,
+) -> Model:
+    """Fit a model on a pandas or Spark DataFrame.
+
+    A private method spends `epsilon` (1 by default) and `delta` (1e-9) in all. `seed` fixes
+    everything but privacy noise. The other settings are columns, declare, unit,
+    max_rows_per_unit, rules, locale, budget and quiet. Nothing is stored without a `budget`.
+    """
+    given = {"method": method, "epsilon": epsilon, "delta": delta, "target": target, "seed": seed}
+    plan = Plan.of(checked(FitSettings, given | {"options": options or {}} | settings))
+    keys, budget = plan.keys(), plan.settings.budget
+    prepared = plan.prepare(as_table(table, keys), keys)
+    if budget.name and plan.budget:
+        from synthlake.lakehouse.budgets import StoredLedger
+
+        if prepared.is_empty():
+            raise DataError("The table has no rows, so nothing was charged.")
+        StoredLedger(budget).charge(*plan.budget, method, f"fit-{uuid.uuid4().hex}")
+    elif not budget.name and (budget.cap or budget.ledger):
+        raise ConfigError("A DataFrame has no id to count under. Give the budget a name.")
+    model = fitting.fit(prepared, plan, plan.ledger(), Progress(plan.settings.quiet))
+    for note in model.notes:
+        warnings.warn(note, SynthlakeWarning, stacklevel=2)
+    return model
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Open a model that `Model.save` wrote."""
+    return Model.load(path)
+
+
+def evaluate(
+    train: Any, test: Any, synthetic: Any, target: str | None = None, distance: Any = "standard"
+) -> "Evaluation":
+    """Score any synthetic table for use, likeness and risk. The result is not private.
+
+    `distance` is "standard", "entropy" (the ADS-GAN paper's weights) or a weight per column.
+    """
+    from synthlake.evaluation import evaluate as scoring
+
+    settings, keys = (
+        checked(ScoringSettings, {"target": target, "distance": distance}),
+        seeded_keys(0),
+    )
+    real, held, made = (as_table(table, keys) for table in (train, test, synthetic))
+    return scoring.evaluate(real, held, made, settings.target, settings.distance, Progress(True))
+
+
+def html_report(evaluation: "Evaluation", model: Model | None = None) -> Page:
+    """The HTML report, which shows in a notebook. It is not private."""
+    from synthlake.report.run import run_report
+
+    return Page(run_report(evaluation, f"Made by {model.method}" if model else "", model))

@@ -1,0 +1,1 @@
+"""Attacks on a private method, end to end. They can refute its ε, never prove it."""

@@ -1,0 +1,148 @@
+"""Worst-case tables, and an attacker who sees both the output and the saved model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.ensemble import RandomForestClassifier
+
+from synthlake import methods
+from synthlake.audit import bounds
+from synthlake.config import AuditSettings, FitSettings, checked
+from synthlake.domain.features import Numbers
+from synthlake.engines.local import LocalTable
+from synthlake.errors import ConfigError, TooSmallError
+from synthlake.model.fit import fit
+from synthlake.model.model import Model
+from synthlake.model.plan import Plan
+from synthlake.privacy import randomness
+from synthlake.progress import Progress
+
+# The three tests share the 5% chance of a false alarm.
+RISK = 0.05 / 3
+# An audit takes hundreds of fits. Fewer steps get less noise each, so ε is at stake all the same.
+SHORT_TRAINING = {"steps": 20, "rounds": 2, "components": 8}
+BATCH = 25
+FEATURES = 64
+
+Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    test: str
+    lower_bound: float
+    ceiling: float  # the bound that a perfect attack would give with this many trials
+
+
+def plan_for(settings: AuditSettings, **more: Any) -> Plan:
+    method = methods.find(settings.method)
+    if not method.PRIVATE:
+        raise ConfigError(
+            f"{settings.method!r} claims no ε, so there is none to audit. Use evaluate."
+        )
+    known = {field.name for field in fields(method.Options)}
+    options = {name: value for name, value in SHORT_TRAINING.items() if name in known}
+    given = settings.model_dump(include={"method", "epsilon", "delta"})
+    return Plan.of(checked(FitSettings, given | {"options": options | settings.options} | more))
+
+
+def many_runs(settings: AuditSettings, declared: bool, run: Runner) -> Finding:
+    """Ganev et al. (2024): fit with and without one row, and learn to tell which was which."""
+    batches = [
+        (side, min(BATCH, settings.runs - start))
+        for side in (0, 1)
+        for start in range(0, settings.runs, BATCH)
+    ]
+    observed = np.vstack(run(partial(_observe_batch, settings, declared), batches))
+    sides = observed.reshape(2, settings.runs, -1)
+    learn, tune, test = np.split(sides, [settings.runs * 2 // 5, settings.runs * 3 // 5], axis=1)
+    forest = RandomForestClassifier(200, min_samples_leaf=3, random_state=0)
+    forest.fit(np.vstack(learn), np.repeat([0, 1], learn.shape[1]))
+
+    def scores(part: np.ndarray) -> np.ndarray:
+        return forest.predict_proba(np.vstack(part))[:, 1].reshape(2, -1)  # type: ignore[no-any-return]
+
+    def bound(found: np.ndarray, cut: float, risk: float) -> float:
+        alarms, misses = (found[0] > cut).sum(), (found[1] <= cut).sum()
+        return bounds.from_errors(alarms, misses, found.shape[1], settings.delta, risk)
+
+    tuning = scores(tune)
+    levels = np.unique(tuning)
+    cuts = (levels[1:] + levels[:-1]) / 2 if len(levels) > 1 else levels
+    cut = max(cuts, key=lambda cut: bound(tuning, cut, 0.3))
+    ceiling = bounds.from_errors(0, 0, test.shape[1], settings.delta, RISK)
+    name = f"many runs, {'declared' if declared else 'undeclared'} domain"
+    return Finding(name, bound(scores(test), cut, RISK), ceiling)
+
+
+def one_run(settings: AuditSettings) -> Finding:
+    """Steinke et al. (2023): one fit on a random half of many rows, each with a label of its own."""
+    count = settings.canaries
+    included = randomness.uniform(count) < 0.5
+    labels = np.flatnonzero(included)
+    declare = {"canary": {"categories": list(range(count))}, "flag": {"categories": [0, 1]}}
+    model = _fit(
+        pa.table({"canary": labels, "flag": labels % 2}), plan_for(settings, declare=declare)
+    )
+    made = np.bincount(model.sampler(50 * count, 0).table()["canary"], minlength=count)
+    score = sum(
+        seen / (seen.std() or 1) for seen in (made, model.domain.features[0].weights[:count])
+    )
+    order, half = np.argsort(score, kind="stable"), count // 10
+    right = int(included[order[-half:]].sum() + (~included[order[:half]]).sum())
+    found, ceiling = (
+        bounds.from_guesses(hits, 2 * half, count, settings.delta, RISK)
+        for hits in (right, 2 * half)
+    )
+    return Finding("one run, many canaries", found, ceiling)
+
+
+def _fit(rows: pa.Table, plan: Plan) -> Model:
+    keys = plan.keys()
+    return fit(
+        plan.prepare(LocalTable.keyed(rows, keys), keys), plan, plan.ledger(), Progress(quiet=True)
+    )
+
+
+def _observe_batch(settings: AuditSettings, declared: bool, batch: tuple[int, int]) -> np.ndarray:
+    side, runs = batch
+    if declared:
+        rows = pa.table(dict.fromkeys("abc", [0] * 4 + [1] * side))
+        plan = plan_for(
+            settings, declare={name: {"categories": [0, 1]} for name in "abc"}, target="c"
+        )
+    else:  # large enough to have a domain, and the extra row lies outside it in every column
+        size = int(min(max(1500 / settings.epsilon, 200), 50_000))
+        amounts, labels = [1 + n % 3 for n in range(size)], ["ab"[n % 2] for n in range(size)]
+        rows = pa.table({"amount": amounts + [10**9] * side, "label": labels + ["canary"] * side})
+        plan = plan_for(settings)
+    observed = np.zeros((runs, FEATURES))
+    for row in observed:
+        try:
+            seen = _observe(_fit(rows, plan))[:FEATURES]
+        except TooSmallError:
+            continue  # a refusal is an outcome too
+        row[: len(seen)] = seen
+    return observed
+
+
+def _observe(model: Model) -> np.ndarray:
+    """What the attacker reads: the output's rows, the domain, and the size of the weights."""
+    domain = model.domain
+    (batch,) = model.sampler(200, 0).table().to_batches()
+    codes = domain.encode(batch).codes.clip(max=1)
+    seen = [
+        [domain.rows, domain.rows % 2],
+        np.bincount(codes @ 2 ** np.arange(codes.shape[1]), minlength=8),
+    ]
+    for feature in domain.features:
+        top = (
+            np.log1p(np.abs(feature.middles).max(initial=0)) if isinstance(feature, Numbers) else 0
+        )
+        seen += [[len(feature.weights), top], feature.weights[:2], feature.weights[-3:]]
+    seen.append([np.abs(array).mean() for array in model.weights.values() if array.size])
+    return np.concatenate(seen)

@@ -1,0 +1,199 @@
+"""The command line. Flags override a YAML config, and both become one checked set of settings."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from synthlake.errors import ConfigError, SynthlakeError
+
+TABLE = "a table name, a Delta path, or a CSV or Parquet file"
+# A dot nests a setting: --cap sets budget.cap. Kinds: text, "switch", "pairs" and "list".
+FLAGS: dict[str, tuple[str, str, str]] = {
+    "source": ("source", "text", TABLE),
+    "output": ("output", "text", "a table name or a Delta path"),
+    "overwrite": ("overwrite", "switch", "replace an existing output"),
+    "method": ("method", "text", "marginals (the default), dpgan, pategan, autoregressive, ..."),
+    "epsilon": ("epsilon", "text", "the privacy budget of a private method (default 1)"),
+    "delta": ("delta", "text", "the chance that ε does not hold (default 1e-9)"),
+    "target": ("target", "text", "the column that the table will be used to predict"),
+    "option": ("options", "pairs", "a method's option, such as lambda=0.2"),
+    "rows": ("rows", "text", "the number of rows to make"),
+    "seed": ("seed", "text", "fixes everything but privacy noise"),
+    "holdout": ("holdout", "text", "the share kept for scoring (default 0.3; 0 skips scoring)"),
+    "model": ("model", "text", "the model's folder or, to sample, an MLflow URI"),
+    "columns": ("columns", "list", "the columns to keep"),
+    "filter": ("filter", "text", "a SQL condition on the rows to keep"),
+    "unit": ("unit", "text", "the customer column, or 'row' for privacy per row"),
+    "max-rows-per-unit": ("max_rows_per_unit", "text", "the cap on one customer's rows"),
+    "locale": ("locale", "text", "of made-up names and addresses, such as ja_JP"),
+    "dry-run": ("dry_run", "switch", "check the settings; spend and write nothing"),
+    "budget": ("budget.name", "text", "the name that fits add up under (default: the source's id)"),
+    "cap": ("budget.cap", "text", "refuse a fit that would take the budget's total past this ε"),
+    "ledger": ("budget.ledger", "text", "the Delta table that holds the totals"),
+    "where": ("where", "pairs", "a condition, such as y=yes or 'age={min: 60, max: 65}'"),
+    "share": ("shares", "pairs", "shares to set, such as 'y={yes: 0.5}'"),
+    "train": ("train", "text", f"the real rows that were learned from: {TABLE}"),
+    "test": ("test", "text", "real rows that were not"),
+    "synthetic": ("synthetic", "text", "the table to score"),
+    "distance": ("distance", "text", "standard (the default) or entropy"),
+    "report": ("report", "text", "also write the HTML report to this file"),
+    "repeats": ("repeats", "text", "fits per setting"),
+    "table": ("table", "text", "an output of synthesize or sample"),
+    "folder": ("folder", "text", "the folder to write"),
+    "format": ("format", "text", "parquet (the default) or csv"),
+    "no-guarantee": ("no_guarantee", "switch", "let a table without an ε leave"),
+    "runs": ("runs", "text", "fits on each side of a test (default 250)"),
+    "canaries": ("canaries", "text", "rows in the one-run test (default 1000)"),
+    "write-config": ("write_config", "text", "write a config to start from to this file"),
+    "datasets": ("datasets", "list", "the paper's tables by name (default: all)"),
+    "methods": ("methods", "list", "methods, baselines and ablations (default: the paper's)"),
+    "data": ("data", "text", "the folder of public data files (default: $SYNTHLAKE_DATA)"),
+    "max-rows": ("max_rows", "text", "the most training rows of any table"),
+    "encoding": ("csv.encoding", "text", "a text file's encoding, such as cp932 (default utf-8)"),
+    "separator": ("csv.separator", "text", "if it is not a comma, a semicolon or a tab"),
+    "header": ("csv.header", "switch", "whether a text file's first row holds the names"),
+    "experiment": ("experiment", "text", "the MLflow experiment"),
+    "quiet": ("quiet", "switch", "show no progress"),
+}
+FILES = "encoding separator header"
+COMMANDS = {
+    "synthesize": (
+        "fit a model on a table, score it and write a synthetic table",
+        "source output method epsilon delta target option rows seed holdout model overwrite "
+        f"columns filter unit max-rows-per-unit locale dry-run budget cap ledger distance {FILES}",
+    ),
+    "sample": (
+        "make more rows from a saved model, at no privacy cost",
+        f"model output rows seed where share source overwrite {FILES}",
+    ),
+    "inspect": ("show what is made of each column", f"source write-config overwrite {FILES}"),
+    "evaluate": (
+        "score any synthetic table for use, likeness and risk",
+        f"train test synthetic target distance report {FILES}",
+    ),
+    "sweep": (
+        "fit methods over a grid of settings, and plot use against privacy",
+        f"source output target delta repeats seed holdout report overwrite ledger {FILES}",
+    ),
+    "export": ("write what may leave to a fresh folder", "table folder format no-guarantee"),
+    "audit": (
+        "attack a private method for a lower bound on its ε",
+        "method epsilon delta option runs canaries",
+    ),
+    "benchmark": (
+        "run the CTGAN paper's benchmark",
+        f"datasets methods data max-rows repeats source target {FILES}",
+    ),
+    "demo": ("run the main job on a simulated bank table", "rows method folder"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Returns on success, since a Databricks task fails on any SystemExit."""
+    try:
+        summary = run(arguments)
+    except SynthlakeError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Interrupted.")
+    width = max(map(len, summary)) + 2
+    for name, text in summary.items():
+        print(f"{name:<{width}}" + text.replace("\n", "\n" + " " * width))
+
+
+def run(arguments: Sequence[str] | None = None) -> dict[str, str]:
+    flags = vars(_parser().parse_args(arguments))
+    command = flags.pop("command")
+    from synthlake import config
+
+    values = _read_config(flags.pop("config")) if "config" in flags else {}
+    for flag, value in flags.items():
+        setting, kind, _ = FLAGS[flag]
+        _merge(values, setting, _pairs(flag, value) if kind == "pairs" else value)
+    settings = config.checked(getattr(config, f"{command.title()}Settings"), values)
+    return importlib.import_module(f"synthlake.workflows.{command}").run(settings)  # type: ignore[no-any-return]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="synthlake", description="Private synthetic tables for Databricks and Spark."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="command")
+    actions: dict[str, dict[str, Any]] = {
+        "text": {},
+        "switch": {"action": argparse.BooleanOptionalAction},
+        "pairs": {"action": "append", "metavar": "NAME=VALUE"},
+        "list": {"nargs": "+", "metavar": "NAME"},
+    }
+    for name, (about, flags) in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=about,
+            description=about,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        command.add_argument("--config", help="a YAML file of settings; flags override it")
+        for flag in [*flags.split(), "experiment", "quiet"]:
+            _, kind, text = FLAGS[flag]
+            how = {"action": "store_true"} if flag.startswith("no-") else actions[kind]
+            command.add_argument(f"--{flag}", dest=flag, help=text, **how)
+    return parser
+
+
+def _read_config(path: str) -> dict[str, Any]:
+    try:
+        values = _yaml(Path(path).read_text(encoding="utf-8-sig"), path) or {}
+    except (OSError, UnicodeError):
+        raise ConfigError(
+            f"Cannot read the config {path}. Check that it is there, in UTF-8."
+        ) from None
+    if not isinstance(values, dict):
+        raise ConfigError(f"{path} must hold lines of `setting: value`.")
+    return values
+
+
+def _yaml(text: str, origin: str) -> Any:
+    """Values stay text until their setting's type is known, or `no` and `010` would change."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    Loader.yaml_implicit_resolvers = {
+        first: [resolver for resolver in resolvers if resolver[0].endswith((":null", ":merge"))]
+        for first, resolvers in Loader.yaml_implicit_resolvers.items()
+    }
+    try:
+        return yaml.load(text, Loader)
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def _pairs(flag: str, pairs: list[str]) -> dict[str, Any]:
+    found = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise ConfigError(f"Write --{flag} as NAME=VALUE, not {pair!r}.")
+        structured = value.startswith(("[", "{")) or value == "null"
+        found[name] = _yaml(value, f"--{flag} {pair}") if structured else value
+    return found
+
+
+def _merge(values: dict[str, Any], setting: str, value: Any) -> None:
+    name, _, inner = setting.partition(".")
+    earlier = values.get(name)
+    if name == "budget" and isinstance(earlier, str):
+        earlier = {"name": earlier}
+    value = {inner: value} if inner else value
+    both = isinstance(earlier, dict) and isinstance(value, dict)
+    values[name] = {**earlier, **value} if both else value  # type: ignore[dict-item]

@@ -1,0 +1,1 @@
+"""Column types, their discovery from counts, and the codes that methods learn."""

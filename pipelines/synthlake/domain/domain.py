@@ -1,0 +1,174 @@
+"""A table's schema and features: encodes Arrow batches to codes, and decodes them again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+
+from synthlake.config import Rule
+from synthlake.domain import types
+from synthlake.domain.features import Feature, Labels, Numbers
+from synthlake.domain.fresh import Fresh
+from synthlake.domain.layout import Layout, Rows, group_by_weight, group_in_order
+from synthlake.domain.modes import Modes, with_modes
+from synthlake.domain.rules import Rules
+from synthlake.domain.table import Table
+
+WIDE = 32  # from this many numeric features on, their mixtures are fitted in parallel
+MAX_CLASSES = 12
+NUMERIC_CLASSES = 4
+
+
+@dataclass(frozen=True)
+class Domain:
+    schema: pa.Schema
+    features: tuple[Feature, ...]
+    rows: float  # noisy, where there is an ε
+    notes: tuple[str, ...] = ()
+    target: str | None = None
+    rules: tuple[Rule, ...] = ()
+    locale: str = "en_US"
+
+    @property
+    def replaced(self) -> dict[str, str]:
+        """The role of each column that is filled with made-up values."""
+        return {self.schema.names[f.column]: f.role for f in self.features if isinstance(f, Fresh)}
+
+    def binned(self, bins: int, max_width: int) -> "Domain":
+        """Group cells into codes, fewer per feature if the table would be too wide."""
+        while True:
+            features = tuple(feature.binned(bins) for feature in self.features)
+            if bins <= 2 or sum(feature.size for feature in features) <= max_width:
+                return replace(self, features=features)
+            bins = bins * 3 // 4
+
+    def with_modes(self, encoding: str, table: Table) -> "Domain":
+        numeric = {
+            index: feature
+            for index, feature in enumerate(self.features)
+            if isinstance(feature, Numbers) and index != self._target_feature
+        }
+        fit, items = partial(with_modes, encoding=encoding), list(numeric.values())
+        fitted = table.map(fit, items) if len(items) >= WIDE else map(fit, items)
+        changed = dict(zip(numeric, fitted, strict=True))
+        return replace(
+            self, features=tuple(changed.get(*item) for item in enumerate(self.features))
+        )
+
+    def features_of(self, name: str) -> list[int]:
+        column = self.schema.get_field_index(name)
+        return [index for index, feature in enumerate(self.features) if feature.column == column]
+
+    @property
+    def _target_feature(self) -> int | None:
+        return None if self.target is None else self.features_of(self.target)[0]
+
+    @cached_property
+    def layout(self) -> Layout:
+        features, target = self.features, self._target_feature
+        cells = [np.bincount(f.codes, f.weights > 0, f.size).clip(1) for f in features]
+        return Layout(
+            rows=self.rows,
+            sizes=np.array([feature.size for feature in features]),
+            ordered=np.array([feature.ordered for feature in features]),
+            counts=np.concatenate([feature.counts for feature in features]),
+            noise=np.concatenate(
+                [f.sigma * np.sqrt(count) for f, count in zip(features, cells, strict=True)]
+            ),
+            positions=np.concatenate([_positions(feature) for feature in features]),
+            with_offset=np.flatnonzero([isinstance(feature, Modes) for feature in features]),
+            target=target,
+            classes=np.zeros(1, np.int64) if target is None else _classes(features[target]),
+        )
+
+    def encode(self, batch: pa.RecordBatch) -> Rows:
+        """Columns go by position; one more, after the schema's, holds each row's unit."""
+        codes = np.empty((len(batch), len(self.features)), np.int16, order="F")
+        offsets = []
+        for index, feature in enumerate(self.features):
+            column = batch.column(feature.column)
+            if isinstance(feature, Modes):
+                codes[:, index], offset = feature.encode(column)
+                offsets.append(offset)
+            else:
+                codes[:, index] = feature.codes[feature.cells(column)]
+        units = batch.columns[-1].to_numpy() if batch.num_columns > len(self.schema) else None
+        return Rows(codes, np.array(offsets, np.float32).reshape(len(offsets), len(batch)).T, units)
+
+    def decode(self, rows: Rows, rng: np.random.Generator) -> pa.RecordBatch:
+        with_offset = [i for i, feature in enumerate(self.features) if isinstance(feature, Modes)]
+        offsets = dict(zip(with_offset, rows.offsets.T, strict=True))
+        columns = []
+        for field in self.schema:
+            indexes = self.features_of(field.name)
+            first = self.features[indexes[0]]
+            if isinstance(first, Fresh):
+                columns.append(first.decode(rows.codes[:, indexes[0]], field.type, rng))
+                continue
+            if isinstance(first, Labels):
+                columns.append(first.decode(rows.codes[:, indexes[0]], rng))
+                continue
+            axes, ticks, special = [], [], []
+            for index in indexes:
+                feature, codes = self.features[index], rows.codes[:, index]
+                assert isinstance(feature, Numbers)
+                if feature.part == "time":
+                    codes = _without_nulls(feature, codes, rng)
+                drawn, missing = feature.decode(codes, offsets.get(index), rng)
+                axes.append(feature.axis)
+                ticks.append(drawn)
+                special.append(missing)
+            columns.append(types.column_from(field.type, axes, ticks, special[0]))
+        return pa.record_batch(columns, schema=self.schema)
+
+    def keeping_rules(
+        self, batch: pa.RecordBatch, force: bool, rng: np.random.Generator, fixed: Sequence[str]
+    ) -> pa.RecordBatch:
+        return Rules(self.rules).apply(batch, force, rng, fixed)
+
+    def with_fresh_values(
+        self, batch: pa.RecordBatch, first: int, seed: int, rng: np.random.Generator
+    ) -> pa.RecordBatch:
+        """Fill the placeholders of a batch that starts at row `first` of the output."""
+        columns = batch.columns
+        for f in self.features:
+            if isinstance(f, Fresh):
+                columns[f.column] = f.fill(columns[f.column], first, seed, self.locale, rng)
+        return pa.record_batch(columns, schema=self.schema)
+
+
+def _without_nulls(feature: Numbers, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A timestamp's day says whether it is null, so its time must always be there."""
+    counts = feature.counts
+    if not feature.weights[-1] or len(counts) == 1:
+        return codes
+    counts[feature.codes[-1]] = 0
+    drawn = rng.choice(len(counts), len(codes), p=counts / counts.sum())
+    return np.where(codes == feature.codes[-1], drawn, codes)
+
+
+def _positions(feature: Feature) -> np.ndarray:
+    positions = np.zeros(feature.size)
+    if isinstance(feature, Numbers) and feature.ordered:
+        weights, middles = feature.weights[:-2], feature.middles
+        centre = np.average(middles, weights=weights)
+        spread = np.sqrt(np.average((middles - centre) ** 2, weights=weights)) or 1.0
+        codes = feature.codes[:-2]
+        means = (
+            feature.means
+            if isinstance(feature, Modes)
+            else np.bincount(codes, weights * middles) / np.bincount(codes, weights)
+        )
+        positions[: feature.ordered] = (means - centre) / spread
+    return positions
+
+
+def _classes(target: Feature) -> np.ndarray:
+    """Methods condition on a few classes: the commonest labels, or ranges of a number."""
+    counts = target.counts
+    if len(counts) > MAX_CLASSES and target.ordered:
+        ranges = group_in_order(counts[: target.ordered], NUMERIC_CLASSES)
+        return np.r_[ranges, ranges[-1] + 1 + np.arange(len(counts) - target.ordered)]
+    return group_by_weight(counts, MAX_CLASSES)

@@ -1,0 +1,140 @@
+"""A feature is one part of a column, cut into weighted cells that are grouped into codes.
+
+Cells keep the detail (each label, each narrow range); codes are what a method learns.
+Every feature ends with two special cells: NaN or the pooled rare labels, then null.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthlake.domain import types
+from synthlake.domain.axis import Axis, draw_between
+from synthlake.domain.layout import group_by_weight, group_in_order
+
+OTHER = "(other)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    column: int
+    weights: np.ndarray  # rows per cell; zero only in a special cell that never comes out
+    sigma: float  # the noise in each weight
+    codes: np.ndarray  # the code of each cell
+
+    @property
+    def size(self) -> int:
+        return int(self.codes.max()) + 1
+
+    @property
+    def ordered(self) -> int:
+        return 0
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, self.weights, self.size)
+
+    def cells(self, column: pa.Array) -> np.ndarray:
+        raise NotImplementedError
+
+    def binned(self, bins: int) -> Self:
+        raise NotImplementedError
+
+    def draw_cells(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A cell of each code, by weight."""
+        order, ends = self._ladder
+        return order[
+            np.minimum(np.searchsorted(ends, codes + rng.random(len(codes))), len(order) - 1)
+        ]
+
+    @cached_property
+    def _ladder(self) -> tuple[np.ndarray, np.ndarray]:
+        """Live cells by code, and where each ends if code c covers (c, c + 1]."""
+        order = np.argsort(self.codes, kind="stable")
+        order = order[self.weights[order] > 0]
+        codes, weights, counts = self.codes[order], self.weights[order], self.counts
+        before = np.cumsum(counts) - counts
+        ends = codes + (np.cumsum(weights) - before[codes]) / counts[codes]
+        last = np.r_[np.diff(codes) > 0, True]
+        return order, np.where(last, codes + 1, ends)
+
+    def _with_groups(self, groups: np.ndarray) -> Self:
+        """Give each live special cell a code after `groups`; a dead one joins the heaviest."""
+        live = self.weights[-2:] > 0
+        first = groups.max(initial=-1) + 1
+        codes = np.r_[groups, first + np.cumsum(live) - 1]
+        codes[-2:][~live] = codes[np.argmax(self.weights)]
+        return replace(self, codes=codes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels(Feature):
+    values: pa.Array
+
+    def cells(self, column: pa.Array) -> np.ndarray:
+        return label_cells(column, self.values)
+
+    def binned(self, bins: int) -> Self:
+        return self._with_groups(group_by_weight(self.weights[:-2], 4 * bins if bins > 2 else 4))
+
+    @property
+    def labels(self) -> pa.Array:
+        """The value of each cell."""
+        other = OTHER if types.is_text(self.values.type) else None
+        return pa.concat_arrays([self.values, pa.array([other, None], self.values.type)])
+
+    def decode(self, codes: np.ndarray, rng: np.random.Generator) -> pa.Array:
+        return self.labels.take(self.draw_cells(codes, rng))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numbers(Feature):
+    part: types.Part
+    axis: Axis
+    low: np.ndarray  # the first and last tick of each cell, in order; gaps may lie between
+    high: np.ndarray
+
+    @property
+    def ordered(self) -> int:
+        return int(self.codes[:-2].max(initial=-1)) + 1
+
+    @property
+    def middles(self) -> np.ndarray:
+        """The number in the middle of each cell, kept finite."""
+        middles = self.axis.numbers(self.low + (self.high - self.low) // 2)
+        return np.clip(middles.astype(float), -1e100, 1e100)
+
+    def cells(self, column: pa.Array) -> np.ndarray:
+        return self.locate(column)[0]
+
+    def locate(self, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's cell and tick. A value outside every cell joins the nearest."""
+        numbers, null = types.numbers(column, self.part)
+        nan = numbers != numbers
+        ticks = self.axis.ticks(np.where(nan, 0, numbers) if nan.any() else numbers)
+        halfway = np.maximum(self.high[:-1], self.high[:-1] // 2 + self.low[1:] // 2)
+        cells = np.searchsorted(halfway, ticks)
+        cells[nan], cells[null] = len(self.low), len(self.low) + 1
+        return cells, ticks
+
+    def binned(self, bins: int) -> Self:
+        return self._with_groups(group_in_order(self.weights[:-2], bins))
+
+    def decode(
+        self, codes: np.ndarray, offsets: np.ndarray | None, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Ticks, and per row 0 for a number, 1 for NaN or 2 for null."""
+        cells = self.draw_cells(codes, rng)
+        low, high = np.r_[self.low, 0, 0][cells], np.r_[self.high, 0, 0][cells]
+        special = np.maximum(cells - len(self.low) + 1, 0)
+        return draw_between(low, high, rng.random(len(cells))), special
+
+
+def label_cells(column: pa.Array, values: pa.Array) -> np.ndarray:
+    """Each row's position among `values`, then one cell for any other label and one for null."""
+    cells = pc.index_in(column, value_set=values.cast(column.type)).fill_null(len(values))
+    return cells.to_numpy() + column.is_null().to_numpy(zero_copy_only=False)

@@ -1,0 +1,119 @@
+"""Turn the features that identify someone into fresh ones, and notice ids that repeat."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from synthlake.config import Declared, Role
+from synthlake.domain import roles, types
+from synthlake.domain.features import Feature, Labels, Numbers
+from synthlake.domain.fresh import Fresh
+from synthlake.domain.probes import Allowance
+from synthlake.domain.table import Table
+from synthlake.errors import ConfigError
+
+POOLED = 0.9  # a text column with this share of rare labels may be an identifier
+TRACKED = 100_000  # about how many of a column's values are followed to see if they repeat
+LOOKED_AT = 0.3  # the cost of each release here
+
+
+def settle_roles(
+    table: Table,
+    features: list[Feature],
+    declared: Mapping[str, Declared],
+    allowance: Allowance,
+    ask_for_unit: bool,
+) -> list[Feature]:
+    """Takes one more pass, and only if some column needs it."""
+    schema = table.schema
+    features = [
+        feature
+        if name in declared and declared[name].is_settled
+        else _by_evidence(name, schema, feature)
+        for feature in features
+        for name in [schema.names[feature.column]]
+    ]
+    unclear = [
+        index
+        for index, f in enumerate(features)
+        if isinstance(f, Labels)
+        and f.weights[-2] > POOLED * f.weights[:-1].sum()
+        and not declared.get(schema.names[f.column], Declared()).is_settled
+    ]
+    ids = [
+        i
+        for i, f in enumerate(features)
+        if isinstance(f, Fresh) and f.role != "text" and ask_for_unit
+    ]
+    if not unclear and not ids:
+        return features
+    stride = math.ceil(allowance.rows / TRACKED)
+    columns = [(features[index].column, index in unclear) for index in unclear + ids]
+    for index, (shapes, values, rows) in zip(
+        unclear + ids, table.total(partial(_count, columns, stride)), strict=True
+    ):
+        feature, name = features[index], schema.names[features[index].column]
+        # A row either repeats a value or is its first, so it moves one of the two counts by one.
+        (repeats, distinct), sigma = allowance.counts(
+            "repeats", np.array([rows - len(values), len(values)]), LOOKED_AT
+        )
+        if index in unclear:
+            noisy, _ = allowance.counts("shapes", shapes, LOOKED_AT)
+            role = [*roles.SHAPES, "name", "id"][int(np.argmax(noisy))]
+            if role not in roles.SHAPES and distinct < 0.1 * repeats + 4 * sigma:
+                continue  # categories, too many for this budget
+            feature = features[index] = _fresh(feature, role)  # type: ignore[arg-type]
+        assert isinstance(feature, Fresh)
+        personal = feature.role in ("id", "account", "email", "phone")
+        if ask_for_unit and personal and repeats > 4 * sigma + 0.01 * max(distinct, 0):
+            raise ConfigError(
+                f"Values of {name!r} repeat, so one customer may have many rows, and ε per row would "
+                "not protect them. Name the customer column with `unit` and a cap with "
+                "`max_rows_per_unit`, or set `unit` to 'row' to protect rows only."
+            )
+    return features
+
+
+def _by_evidence(name: str, schema: pa.Schema, feature: Feature) -> Feature:
+    role = None
+    if isinstance(feature, Labels) and types.is_text(feature.values.type):
+        safe = roles.shapes(feature.values) >= len(roles.SHAPES)
+        weights = feature.weights
+        weights = np.r_[weights[:-2][safe], weights[-2] + weights[:-2][~safe].sum(), weights[-1]]
+        feature = replace(
+            feature,
+            values=feature.values.filter(safe),
+            weights=weights,
+            codes=np.arange(len(weights)),
+        )
+        role = roles.of_labels(name, feature)
+    elif isinstance(feature, Numbers):
+        role = roles.of_numbers(name, schema.types[feature.column], feature)
+    return _fresh(feature, role) if role else feature
+
+
+def _fresh(feature: Feature, role: Role) -> Fresh:
+    weights = np.array([feature.weights[:-1].sum(), feature.weights[-1]])
+    return Fresh(
+        column=feature.column, weights=weights, sigma=feature.sigma, codes=np.arange(2), role=role
+    )
+
+
+def _count(columns: list[tuple[int, bool]], stride: int, batch: pa.RecordBatch) -> list[Any]:
+    counted = []
+    for column, with_shapes in columns:
+        found = batch.column(column).drop_null().value_counts()
+        values, counts = found.field("values"), found.field("counts").to_numpy()
+        # Chosen by value, so that a followed value is followed in every batch.
+        hashes = pd.util.hash_array(values.to_numpy(zero_copy_only=False), categorize=False)
+        followed = hashes % np.uint64(stride) == 0
+        shapes = roles.shapes(values) if with_shapes else np.zeros(len(values), int)
+        by_shape = np.bincount(shapes, counts, len(roles.SHAPES) + 2).astype(np.int64)
+        counted.append([by_shape, pa.array(hashes[followed]), int(counts[followed].sum())])
+    return counted

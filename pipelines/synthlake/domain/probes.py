@@ -1,0 +1,330 @@
+"""How one feature is discovered: two passes that count, and the releases between them.
+
+The first pass counts on a fixed grid and names candidates for common values. A value with more
+than a given share of the table has that share in some batch, so none is missed, and few are
+named. The second pass counts the candidates, and a fine grid over the ranges that hold rows.
+Exact counts stay inside a probe; only what the ledger releases reaches its feature.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from synthlake.config import Declared, Role
+from synthlake.domain import histogram, types
+from synthlake.domain.axis import Axis, choose_places, count_places
+from synthlake.domain.features import Feature, Labels, Numbers, label_cells
+from synthlake.domain.fresh import Fresh
+from synthlake.domain.histogram import Histogram
+from synthlake.errors import ConfigError, TooSmallError
+from synthlake.privacy.ledger import Releaser
+
+LABEL_SHARE = 1 / 5000  # rarer labels are pooled, which bounds a column's list
+HEAVY_SHARE = 1 / 500
+GRID_CELLS = 2**14
+MAX_CELLS = 512
+
+Counter = Callable[[pa.Array], list[Any]]
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A probe's part of the budget."""
+
+    ledger: Releaser
+    rho: float  # per unit of a probe's cost
+    delta_share: float
+    rows: float  # noisy
+    most_rows: float  # above the true count but for a chance far below δ
+
+    def counts(self, step: str, exact: np.ndarray, cost: float) -> tuple[np.ndarray, float]:
+        rho = self.rho * cost
+        return self.ledger.counts(f"domain: {step}", exact, rho), self.ledger.sigma(rho)
+
+    def frequent(
+        self, step: str, exact: np.ndarray, cost: float, share: float
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        rho, floor = self.rho * cost, int(share * self.most_rows) + (share == HEAVY_SHARE) * 4
+        kept, noisy = self.ledger.frequent(f"domain: {step}", exact, rho, self.delta_share, floor)
+        return kept, noisy, self.ledger.sigma(rho)
+
+
+def _live_special(noisy: np.ndarray, sigma: float, possible: list[bool]) -> np.ndarray:
+    return np.where((noisy > 3.5 * sigma) & possible, noisy, 0)
+
+
+def _label_candidates(column: pa.Array) -> list[Any]:
+    counts = column.drop_null().value_counts()
+    common = counts.field("counts").to_numpy() > LABEL_SHARE * len(column)
+    return [counts.field("values").filter(common)]
+
+
+def _count_labels(values: pa.Array, column: pa.Array) -> list[Any]:
+    return [np.bincount(label_cells(column, values), minlength=len(values) + 2)]
+
+
+def _nothing(column: pa.Array) -> list[Any]:
+    return []
+
+
+class LabelProbe:
+    GLANCE, REST, CLOSER = 0.25, 0.25, 1.2
+
+    def __init__(self, column: int, field: pa.Field, declared: Declared) -> None:
+        self.column, self.field = column, field
+        listed = [False, True] if pa.types.is_boolean(field.type) else declared.categories
+        self.public = listed is not None
+        self.cost = 0.5 if self.public else self.GLANCE + self.REST + self.CLOSER
+        values = [value for value in listed or [] if value is not None]
+        self.values = types.typed(values, field.name, field.type).unique()
+
+    def first_pass(self) -> Counter:
+        return _nothing if self.public else _label_candidates
+
+    def second_pass(self, counted: list[Any], allowance: Allowance) -> Counter:
+        if not self.public:
+            self.values = counted[0].sort()  # the order in which they came would tell of rows
+        return partial(_count_labels, self.values)
+
+    def glance(self, counted: list[Any], allowance: Allowance) -> bool:
+        """A cheap first look. Returns whether labels seem to be left, worth a closer one."""
+        self.exact = exact = counted[0]
+        if self.public:
+            return False
+        self.kept, self.common, self.sigma = allowance.frequent(
+            "categories", exact[:-2], self.GLANCE, LABEL_SHARE
+        )
+        self.rest, self.rest_sigma = allowance.counts(
+            "rare labels and nulls", self._left(), self.REST
+        )
+        return bool(self.sigma and self.rest[0] > 1.5 * self.rest_sigma)
+
+    def look_closer(self, allowance: Allowance, cost: float) -> None:
+        self.kept, self.common, self.sigma = allowance.frequent(
+            "categories", self.exact[:-2], 0.9 * cost, LABEL_SHARE
+        )
+        self.rest, self.rest_sigma = allowance.counts(
+            "rare labels and nulls", self._left(), 0.1 * cost
+        )
+
+    def finish(self, counted: list[Any], allowance: Allowance) -> Feature:
+        if self.public:
+            noisy, sigma = allowance.counts("categories", self.exact, self.cost)
+            values, common = self.values, np.maximum(noisy[:-2], max(sigma / 4, 1e-9))
+            rest = _live_special(noisy[-2:], sigma, [False, self.field.nullable])
+        else:
+            values, common, sigma = self.values.take(self.kept), self.common, self.sigma
+            rest = _live_special(self.rest, self.rest_sigma, [True, self.field.nullable])
+            if not len(values) and not rest.any():
+                rest[0] = 1
+        weights = np.r_[common, rest]
+        codes = np.arange(len(weights))
+        return Labels(column=self.column, values=values, weights=weights, sigma=sigma, codes=codes)
+
+    def _left(self) -> np.ndarray:
+        return np.array([self.exact[:-1].sum() - self.exact[self.kept].sum(), self.exact[-1]])
+
+
+def _count_nulls(column: pa.Array) -> list[Any]:
+    return [np.array([len(column) - column.null_count, column.null_count])]
+
+
+class FreshProbe:
+    """For a column whose role is known: only its nulls are counted."""
+
+    cost, public = 0.2, True
+
+    def __init__(self, column: int, field: pa.Field, role: Role) -> None:
+        self.column, self.field, self.role = column, field, role
+
+    def first_pass(self) -> Counter:
+        return _nothing
+
+    def second_pass(self, counted: list[Any], allowance: Allowance) -> Counter:
+        return _count_nulls
+
+    def finish(self, counted: list[Any], allowance: Allowance) -> Feature:
+        noisy, sigma = allowance.counts("rare labels and nulls", counted[0], self.cost)
+        weights = _live_special(noisy, sigma, [True, self.field.nullable])
+        weights[0] += not weights.any()
+        return Fresh(
+            column=self.column, weights=weights, sigma=sigma, codes=np.arange(2), role=self.role
+        )
+
+
+def _sorted_numbers(column: pa.Array, part: types.Part) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers in order, and the counts of NaN and null."""
+    numbers, null = types.numbers(column, part)
+    numbers = np.sort(numbers[~null] if column.null_count else numbers)
+    real = len(numbers) if numbers.dtype.kind == "i" else np.searchsorted(numbers, np.nan)
+    return numbers[:real] + 0, np.array([len(numbers) - real, column.null_count])  # -0.0 + 0 is 0.0
+
+
+def _tally(ticks: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    return np.diff(np.searchsorted(ticks, starts), append=len(ticks))
+
+
+def _count_octaves(axis: Axis, part: types.Part, column: pa.Array) -> list[Any]:
+    numbers, _ = _sorted_numbers(column, part)
+    run = int(HEAVY_SHARE * len(column))
+    ahead = numbers[run:]
+    candidates = np.unique(ahead[ahead == numbers[: len(ahead)]])
+    places = count_places(numbers) if axis.places is None else 0
+    return [_tally(axis.ticks(numbers), axis.octaves()), pa.array(candidates), places]
+
+
+def _count_grid(
+    axis: Axis, part: types.Part, starts: np.ndarray, candidates: np.ndarray, column: pa.Array
+) -> list[Any]:
+    numbers, special = _sorted_numbers(column, part)
+    held = np.searchsorted(numbers, candidates, "right") - np.searchsorted(numbers, candidates)
+    return [_tally(axis.ticks(numbers), starts), held, special]
+
+
+class NumberProbe:
+    OCTAVES, HEAVY, CELLS, PLACES = 0.5, 0.3, 0.7, 0.1
+
+    def __init__(self, column: int, field: pa.Field, part: types.Part, declared: Declared) -> None:
+        self.column, self.field, self.part = column, field, part
+        self.bounds = None if part == "time" else declared.bounds
+        self.public = bool(declared.bounds)
+        self.fractional = types.is_fractional(field.type, part)
+        self.cost = self.OCTAVES + self.HEAVY + self.CELLS + self.PLACES * self.fractional
+        self.axis = self._bounded(
+            Axis(None).within(-np.inf, np.inf)
+            if self.fractional
+            else types.axis_for(field.type, part, 0)
+        )
+
+    def first_pass(self) -> Counter:
+        return partial(_count_octaves, self.axis, self.part)
+
+    def second_pass(self, counted: list[Any], allowance: Allowance) -> Counter:
+        exact, candidates, places = counted
+        starts = self.axis.octaves()
+        if self.fractional:
+            starts, exact = self._settle_places(starts, exact, places, allowance)
+        noisy, sigma = allowance.counts("ranges", exact, self.OCTAVES)
+        live = histogram.occupied(starts, noisy, sigma)
+        self.octaves = Histogram(starts, self.axis.high, noisy, np.full(len(noisy), sigma), live)
+        share = np.where(live, noisy, 0) / max(noisy[live].sum(), 1)
+        pieces = np.where(self.octaves.searched, 2 ** np.ceil(np.log2(share * GRID_CELLS + 64)), 1)
+        self.grid = np.union1d(self.octaves.cut(pieces), self._even_cells())
+        self.candidates = candidates.sort().to_numpy()
+        ticks = self.axis.ticks(self.candidates)
+        self.edges = np.union1d(self.grid, np.r_[ticks, ticks + 1])
+        return partial(_count_grid, self.axis, self.part, self.edges, self.candidates)
+
+    def finish(self, counted: list[Any], allowance: Allowance) -> Feature:
+        fine, held, special = counted
+        before = np.r_[0, np.cumsum(fine)]
+
+        def measure(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+            exact = np.diff(before[np.searchsorted(self.edges, starts)], append=before[-1])
+            noisy, sigma = allowance.counts("histograms", np.r_[exact, special], self.CELLS)
+            possible = [pa.types.is_floating(self.field.type), self.field.nullable]
+            return noisy[:-2], _live_special(noisy[-2:], sigma, possible), sigma
+
+        kept, heavy_mass, heavy_sigma = allowance.frequent(
+            "common values", held, self.HEAVY, HEAVY_SHARE
+        )
+        heavy = self.axis.ticks(self.candidates[kept])
+        cells = _without(self.octaves, heavy, heavy_mass, heavy_sigma)
+        sigma = allowance.ledger.sigma(allowance.rho * self.CELLS)
+        target = max(allowance.rows / MAX_CELLS, 7 * sigma, 2)
+        if self.bounds and (self._is_narrow() or not self.octaves.live.any()):
+            starts = self._even_cells()
+            noisy, rest, _ = measure(starts)
+            mass = np.maximum(noisy, sigma / 4)
+            cells = replace(cells, starts=starts, mass=mass, live=mass > 0)
+        else:
+            for _ in range(2):
+                starts = histogram.plan_cells(cells, self.grid, heavy, target)
+                noisy, rest, _ = measure(starts)
+                cells = histogram.settle(cells, starts, noisy, sigma, heavy)
+                # Values crowded far from zero, such as dates, need a closer look.
+                if not ((cells.widths > 1) & (cells.mass > 4 * target)).any():
+                    break
+            cells = histogram.taper(cells) if sigma else cells
+        if not cells.live.any() and not rest.any():
+            raise TooSmallError(
+                f"The table is too small to find the range of {self.field.name!r} at this ε. "
+                "Declare its bounds, use fewer columns, or raise ε."
+            )
+        low, high = cells.starts[cells.live], cells.lasts[cells.live]
+        if not sigma:  # with no guarantee to keep, cells shrink to where the rows are
+            used = np.flatnonzero(fine)
+            high = np.r_[self.edges[1:] - 1, self.axis.high][
+                used[np.searchsorted(self.edges[used], high, "right") - 1]
+            ]
+            low = self.edges[used[np.searchsorted(self.edges[used], low)]]
+        weights = np.r_[cells.mass[cells.live], rest]
+        return Numbers(
+            column=self.column,
+            part=self.part,
+            axis=self.axis,
+            low=low,
+            high=high,
+            weights=weights,
+            sigma=sigma,
+            codes=np.arange(len(weights)),
+        )
+
+    def _settle_places(
+        self, starts: np.ndarray, exact: np.ndarray, counted: np.ndarray, allowance: Allowance
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Choose the decimal places, and move the octaves onto the axis that they give."""
+        places = choose_places(*allowance.counts("decimal places", counted, self.PLACES))
+        bits, self.axis = self.axis, types.axis_for(self.field.type, self.part, places)
+        self.axis = self._bounded(self.axis)
+        numbers = bits.numbers(starts)
+        ticks = self.axis.ticks(numbers)
+        if self.axis.places is not None:
+            ticks = np.minimum(ticks + (self.axis.numbers(ticks) < numbers), self.axis.high)
+        ticks[0] = self.axis.low
+        last = np.r_[np.diff(ticks) > 0, True]  # an octave narrower than a tick joins the next
+        return ticks[last], np.diff(np.cumsum(exact)[last], prepend=0)
+
+    def _bounded(self, axis: Axis) -> Axis:
+        if not self.bounds:
+            return axis
+        kind = pa.date32() if self.part == "day" else pa.float64()
+        numbers, absent = types.numbers(
+            types.typed(list(self.bounds), self.field.name, kind), self.part
+        )
+        if absent.any() or not numbers[0] <= numbers[1]:
+            raise ConfigError(
+                f"Declare the bounds of {self.field.name!r} as [low, high] "
+                f"of type {self.field.type}."
+            )
+        return axis.within(*numbers + 0)
+
+    def _is_narrow(self) -> bool:
+        return self.axis.high - self.axis.low < 32
+
+    def _even_cells(self) -> np.ndarray:
+        """Equal cells over declared bounds, which serve however few rows there are."""
+        if not self.bounds:
+            return np.array([self.axis.low])
+        if self._is_narrow():
+            return np.arange(self.axis.low, self.axis.high + 1)
+        low, high = self.axis.numbers(np.array([self.axis.low, self.axis.high]))
+        inner = self.axis.ticks(np.linspace(low, high, 8, endpoint=False)[1:])
+        return np.unique(np.r_[self.axis.low, inner])
+
+
+def _without(cells: Histogram, ticks: np.ndarray, mass: np.ndarray, sigma: float) -> Histogram:
+    """Take heavy values out of their cells. A cell that they explain is no longer believed."""
+    parent, size = cells.parent_of(ticks), len(cells.starts)
+    rest = cells.mass - np.bincount(parent, mass, size)
+    taken = np.bincount(parent, minlength=size)
+    noise = np.sqrt(cells.noise**2 + taken * sigma**2)
+    live = cells.live & ((taken == 0) | (rest > 3 * noise))
+    return replace(cells, mass=rest, noise=noise, live=live)
+
+
+Probe = LabelProbe | NumberProbe | FreshProbe

@@ -1,0 +1,29 @@
+"""What the domain asks of an engine: passes over rows whose results add up."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import pyarrow as pa
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Table(Protocol):
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    def total(self, count: Callable[[pa.RecordBatch], T]) -> T:
+        """Apply `count` to every batch and `add` the results. Columns go by position."""
+
+    def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Run tasks that read no rows, in parallel where the engine can."""
+
+
+def add(left: Any, right: Any) -> Any:
+    """Counts add, sets of values (Arrow arrays) unite, and lists do either item by item."""
+    if isinstance(left, list):
+        return [add(*pair) for pair in zip(left, right, strict=True)]
+    if isinstance(left, pa.Array):
+        return pa.concat_arrays([left, right]).unique()
+    return left + right

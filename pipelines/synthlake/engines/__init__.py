@@ -1,0 +1,1 @@
+"""Engines run batch functions and launch training, in process or on Spark."""

@@ -1,0 +1,80 @@
+"""What both engines offer. Every row carries the secret key of its unit."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from synthlake.domain.layout import Layout, Rows
+from synthlake.domain.table import Table
+from synthlake.methods.contract import Reporter, Training, Weights
+
+if TYPE_CHECKING:
+    from synthlake.engines.local import LocalTable
+
+T = TypeVar("T")
+
+KeySource = Callable[[int], np.ndarray]
+BATCH_ROWS = 2**17
+THREADED_WIDTH = 1500
+
+
+def threads_for(layout: Layout) -> AbstractContextManager[object]:
+    """Small matrices gain nothing from threads, and lose tenfold to them on a busy machine."""
+    return threadpool_limits(1) if layout.width < THREADED_WIDTH else nullcontext()  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A training loop with all that it needs."""
+
+    loop: Callable[[Training], Weights]
+    rows: Rows
+    layout: Layout
+    seed: int
+
+    def run(self, reporter: Reporter) -> Weights:
+        import torch
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        # The caller's own torch seed is left as it was.
+        with torch.random.fork_rng(), threads_for(self.layout):
+            torch.manual_seed(self.seed)
+            return self.loop(Training(self.rows, self.layout, self.seed, reporter, device))
+
+
+class Engine(Table, Protocol):
+    def split(self, share: float) -> tuple[Self, Self]:
+        """The rest, and a part that takes each unit independently with probability `share`.
+
+        The same table splits the same way every time, and a part can be split again.
+        """
+
+    def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
+        """Key rows by a column, and keep at most `cap` of each unit's, chosen at random.
+
+        Rows whose unit is null count as one unit, since they could all be one person's.
+        """
+
+    def local(self) -> "LocalTable":
+        """The table in this process, with its keys. Split first, so that the rows are few."""
+
+    def select(self, names: Sequence[str]) -> Self: ...
+
+    def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+        """Bring converted batches to this process. Split first, so that they are few."""
+
+    def count(self) -> int: ...
+
+    def is_empty(self) -> bool: ...
+
+    def launch(self, launch: Launch, reporter: Reporter) -> Weights: ...
+
+
+def at_most(table: Engine, rows: float, limit: float) -> Engine:
+    """About `limit` of a table's `rows`, chosen by unit."""
+    return table if rows <= limit else table.split(limit / rows)[1]

@@ -1,0 +1,66 @@
+"""pandas DataFrames to Arrow and back, with their dtypes kept."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from synthlake.errors import DataError
+
+# Only the dtype's name is kept. pandas's own Arrow metadata holds the row count.
+DTYPE = b"pandas"
+
+
+def to_arrow(frame: pd.DataFrame) -> pa.Table:
+    fields, columns = [], []
+    for name, series in frame.items():
+        try:
+            column = pa.array(series, from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            raise DataError(
+                f"Column {name!r} mixes types or has one that Arrow lacks. Cast it to one type."
+            ) from None
+        kind = _plain(column.type, series.dtype == object)
+        holds_null = not (isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub")
+        fields.append(pa.field(str(name), kind, holds_null, {DTYPE: _name(series.dtype)}))
+        columns.append(column.cast(kind))
+    return pa.table(columns, schema=pa.schema(fields))
+
+
+def to_pandas(table: pa.Table) -> pd.DataFrame:
+    columns = zip(table.schema, table.columns, strict=True)
+    return pd.DataFrame({field.name: _series(field, column) for field, column in columns})
+
+
+def _plain(kind: pa.DataType, inferred: bool) -> pa.DataType:
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type, False)
+    if pa.types.is_null(kind) or pa.types.is_large_string(kind):
+        return pa.string()
+    if pa.types.is_decimal128(kind) and inferred:
+        return pa.decimal128(38, kind.scale)  # an inferred precision tells of the largest value
+    return pa.date32() if pa.types.is_date64(kind) else kind
+
+
+def _name(dtype: Any) -> str:
+    if isinstance(dtype, pd.ArrowDtype):
+        return "arrow"
+    return "string[pyarrow]" if dtype == "string[pyarrow]" else str(dtype)
+
+
+def _series(field: pa.Field, column: pa.ChunkedArray) -> pd.Series:
+    name = (field.metadata or {}).get(DTYPE, b"").decode()
+    if name == "arrow":
+        return column.to_pandas(types_mapper=pd.ArrowDtype)
+    if name == "object":
+        return pd.Series(column.to_pylist(), dtype=object)
+    whole = pa.types.is_integer(field.type) or pa.types.is_boolean(field.type)
+    if whole and (column.null_count or name[:1].isupper() or name == "boolean"):
+        # By default these would become floats or objects.
+        nullable = pd.array(np.zeros(0, field.type.to_pandas_dtype())).dtype
+        series = column.to_pandas(types_mapper=lambda _: nullable)
+    else:
+        series = column.to_pandas()
+    keep = name in ("", "str") or pa.types.is_timestamp(field.type)
+    return series if keep else series.astype(name)

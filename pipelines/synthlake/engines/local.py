@@ -1,0 +1,83 @@
+"""The engine for a table in this process. It needs no JVM."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Self, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from synthlake.domain.table import add
+from synthlake.engines.engine import BATCH_ROWS, KeySource, Launch
+from synthlake.methods.contract import Reporter, Weights
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class LocalTable:
+    rows: pa.Table
+    keys: np.ndarray
+    by_unit: bool = False  # whether rows share keys, which training must then know
+
+    @classmethod
+    def keyed(cls, rows: pa.Table, draw_keys: KeySource) -> Self:
+        return cls(rows, draw_keys(len(rows)))
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.rows.schema
+
+    def total(self, count: Callable[[pa.RecordBatch], T]) -> T:
+        return reduce(add, map(count, self._batches()))
+
+    def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        return [task(item) for item in items]
+
+    def split(self, share: float) -> tuple[Self, Self]:
+        taken = (self.keys.view(np.uint64) >> np.uint64(11)) < share * 2**53
+        return self.where(~taken), self.where(taken)
+
+    def select(self, names: Sequence[str]) -> Self:
+        return replace(self, rows=self.rows.select(names))
+
+    def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+        return [convert(batch) for batch in self._batches()]
+
+    def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
+        coded = self.rows[column].combine_chunks().dictionary_encode(null_encoding="encode")
+        units = coded.indices.to_numpy()
+        order = np.lexsort((self.keys, units))
+        kept = np.ones(len(units), bool)
+        if cap:
+            kept[order] = np.arange(len(units)) - np.searchsorted(units[order], units[order]) < cap
+        keys = draw_keys(len(coded.dictionary))[units]
+        return replace(self, keys=keys, by_unit=True).where(kept)
+
+    def local(self) -> Self:
+        return self
+
+    def count(self) -> int:
+        return len(self.rows)
+
+    def is_empty(self) -> bool:
+        return not len(self.rows)
+
+    def launch(self, launch: Launch, reporter: Reporter) -> Weights:
+        return launch.run(reporter)
+
+    def where(self, mask: np.ndarray) -> Self:
+        keys = self.keys[mask].view(np.uint64)
+        # Stirred, so that the next split does not depend on this one.
+        stirred = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        return replace(self, rows=self.rows.filter(mask), keys=stirred.view(np.int64))
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        """At least one batch, even of no rows."""
+        for start in range(0, len(self.rows) or 1, BATCH_ROWS):
+            columns = [c.combine_chunks() for c in self.rows.slice(start, BATCH_ROWS).columns]
+            if self.by_unit:
+                columns.append(pa.array(self.keys[start : start + BATCH_ROWS]))
+            yield pa.record_batch(columns, names=[f"c{i}" for i in range(len(columns))])

@@ -1,0 +1,242 @@
+"""The engine for a Spark DataFrame. It uses the DataFrame API alone, and caches only a view."""
+
+import pickle
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Self, TypeVar
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from threadpoolctl import threadpool_limits
+
+from synthlake.domain.table import add
+from synthlake.engines import distributor
+from synthlake.engines.engine import BATCH_ROWS, KeySource, Launch
+from synthlake.engines.local import LocalTable
+from synthlake.errors import DataError, SynthlakeError
+from synthlake.methods.contract import Reporter, Weights
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_TASKS = 512  # each task sends the driver one set of counts
+
+
+@dataclass(frozen=True)
+class SparkTable:
+    """The frame has the columns c0, c1, ... (a dot in a name breaks Arrow UDFs), then `key`."""
+
+    frame: DataFrame
+    schema: pa.Schema
+    by_unit: bool = False
+
+    @classmethod
+    def keyed(
+        cls,
+        frame: DataFrame,
+        draw_keys: KeySource,
+        identity: Sequence[Column] = (),
+    ) -> Self:
+        """`identity` tells rows apart the same way in every pass; without it, their order does."""
+        secret = int(draw_keys(1)[0])
+        key = F.xxhash64(F.lit(secret), *(identity or [F.rand(secret)]))
+        names = [f"c{index}" for index in range(len(frame.columns))]
+        return cls(frame.select("*", key).toDF(*names, "key"), to_arrow_schema(frame.schema))
+
+    def total(self, count: Callable[[pa.RecordBatch], T]) -> T:
+        def sum_up(batches: Iterable[pa.RecordBatch]) -> Iterator[T]:
+            counted = map(count, batches)
+            for first in counted:
+                yield reduce(add, counted, first)
+
+        # Starting from no rows gives an empty table its counts too.
+        return reduce(add, self._run(sum_up), count(self._no_rows()))
+
+    def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        return run_tasks(self.frame.sparkSession, task, items)
+
+    def split(self, share: float) -> tuple[Self, Self]:
+        taken = F.shiftrightunsigned("key", 11) < int(share * 2**53)
+        return self._where(~taken), self._where(taken)
+
+    def select(self, names: Sequence[str]) -> Self:
+        kept = self.frame.select(*(f"c{self.schema.get_field_index(n)}" for n in names), "key")
+        frame = kept.toDF(*(f"c{index}" for index in range(len(names))), "key")
+        return replace(self, frame=frame, schema=pa.schema(map(self.schema.field, names)))
+
+    def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+        return [convert(self._no_rows()), *self._run(lambda batches: map(convert, batches))]
+
+    def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
+        frame, unit = self.frame, F.col(f"c{self.schema.get_field_index(column)}")
+        if cap:
+            # Ordered by the values, which unlike a row's place stay the same after a shuffle.
+            order = F.xxhash64(F.lit(int(draw_keys(1)[0])), *frame.columns[:-1])
+            rank = F.row_number().over(Window.partitionBy(unit).orderBy(order))
+            frame = frame.withColumn("rank", rank).where(F.col("rank") <= cap).drop("rank")
+        key = F.xxhash64(F.lit(int(draw_keys(1)[0])), unit)
+        return replace(self, frame=frame.withColumn("key", key), by_unit=True)
+
+    def local(self) -> LocalTable:
+        with hidden_errors():
+            *columns, keys = self.frame.toArrow().columns
+        return LocalTable(pa.table(columns, schema=self.schema), keys.to_numpy(), self.by_unit)
+
+    def stream(self) -> Iterator[pa.RecordBatch]:
+        """Every batch, with one task's worth on the driver at a time."""
+        with hidden_errors():
+            for row in self._results(lambda batches: batches).toLocalIterator():
+                yield pa.record_batch(_unpack(row.result).columns, schema=self.schema)
+
+    def count(self) -> int:
+        with hidden_errors():
+            return self.frame.count()
+
+    def launch(self, launch: Launch, reporter: Reporter) -> Weights:
+        return distributor.launch(self.frame.sparkSession, launch, reporter)
+
+    def frozen(self) -> Self:
+        with hidden_errors():
+            return replace(self, frame=self.frame.localCheckpoint())
+
+    def is_empty(self) -> bool:
+        with hidden_errors():
+            return self.frame.isEmpty()
+
+    def _where(self, condition: Column) -> Self:
+        # Hashed again, so that the next split does not depend on this one.
+        return replace(self, frame=self.frame.where(condition).withColumn("key", F.xxhash64("key")))
+
+    def _no_rows(self) -> pa.RecordBatch:
+        kinds = self.schema.types + [pa.int64()] * self.by_unit
+        return pa.record_batch({f"c{i}": pa.array([], kind) for i, kind in enumerate(kinds)})
+
+    def _run(self, work: Callable[[Iterable[pa.RecordBatch]], Iterable[T]]) -> Iterator[T]:
+        with hidden_errors():
+            results = self._results(work).collect()
+        return (_unpack(row.result) for row in results)
+
+    def _results(self, work: Callable[[Iterable[pa.RecordBatch]], Iterable[Any]]) -> DataFrame:
+        def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            with threadpool_limits(1):
+                for result in work(_enlarged(batches)):
+                    yield pa.record_batch({"result": [_pack(result)]})
+
+        frame = self.frame if self.by_unit else self.frame.drop("key")
+        return frame.coalesce(MAX_TASKS).mapInArrow(task, "result binary")
+
+
+def run_tasks(spark: SparkSession, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """One Spark task per item, through a pandas UDF."""
+
+    def run(frames: Iterable[Any]) -> Iterator[Any]:
+        for frame in frames:
+            with threadpool_limits(1):
+                yield frame.assign(result=[_pack(task(items[index])) for index in frame["id"]])
+
+    numbered = spark.range(0, len(items), 1, max(len(items), 1))
+    with hidden_errors():
+        results = numbered.mapInPandas(run, "id long, result binary").collect()
+    return [_unpack(row.result) for row in sorted(results)]
+
+
+def tasks_as_done(
+    spark: SparkSession, task: Callable[[T], R], items: Mapping[str, T]
+) -> Iterator[tuple[str, R | str]]:
+    """Each item's result, or why it failed, as it finishes.
+
+    Every item is a Spark job of its own, so that even a crash loses no other.
+    """
+
+    def guarded(item: T) -> R | str:
+        try:
+            return task(item)
+        except Exception as error:  # only our own messages are known to hold no private value
+            return str(error) if isinstance(error, SynthlakeError) else type(error).__name__
+
+    def run(item: T) -> R | str:
+        try:
+            return run_tasks(spark, guarded, [item])[0]
+        except DataError:
+            return "the task's process died, perhaps for lack of memory"
+
+    slots = spark.range(10**6).select(F.spark_partition_id()).distinct().count()
+    pool = ThreadPoolExecutor(slots)
+    try:
+        pending = {pool.submit(run, item): key for key, item in items.items()}
+        for future in as_completed(pending):
+            yield pending[future], future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def generate(
+    spark: SparkSession, schema: pa.Schema, chunks: int, make: Callable[[int], pa.RecordBatch]
+) -> DataFrame:
+    """A DataFrame whose numbered chunks are made on the executors."""
+    plain = pa.schema(
+        pa.field(f"c{index}", _spark_type(field.type), field.nullable)
+        for index, field in enumerate(schema)
+    )
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for chunk in batch["id"].to_pylist():
+                with threadpool_limits(1):
+                    made = zip(make(chunk).columns, plain.types, strict=True)
+                    columns = [column.cast(kind, safe=False) for column, kind in made]
+                yield pa.record_batch(columns, schema=plain)
+
+    numbered = spark.range(chunks) if chunks > 1 else spark.range(0, chunks, 1, 1)
+    struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
+    return numbered.mapInArrow(run, struct).toDF(*schema.names)
+
+
+@contextmanager
+def hidden_errors(doing: str = "reading the table") -> Iterator[None]:
+    """Spark's messages can quote a private value, so only the error's class is passed on."""
+    from py4j.protocol import Py4JJavaError
+
+    try:
+        yield
+    except (PySparkException, Py4JJavaError) as error:
+        kind = error.getCondition() if isinstance(error, PySparkException) else None
+        raise DataError(
+            f"Spark failed while {doing} ({kind or type(error).__name__}). Its message "
+            "may quote private values, so look for it in the Spark UI or the executors' logs."
+        ) from None
+
+
+def _spark_type(kind: pa.DataType) -> pa.DataType:
+    """Spark has no unsigned integers, and its timestamps are in microseconds."""
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz and "UTC")
+    return pa.int64() if pa.types.is_unsigned_integer(kind) else kind
+
+
+def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Spark's batches of 10,000 rows are too small to repay a pass's fixed costs."""
+    held, rows = [], 0
+    for batch in batches:
+        held.append(batch)
+        rows += len(batch)
+        if rows >= BATCH_ROWS:
+            yield pa.concat_batches(held)
+            held, rows = [], 0
+    if held:
+        yield pa.concat_batches(held)
+
+
+def _pack(value: Any) -> bytes:
+    return zlib.compress(pickle.dumps(value), 1)
+
+
+def _unpack(packed: bytes) -> Any:
+    return pickle.loads(zlib.decompress(packed))

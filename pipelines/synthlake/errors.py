@@ -1,0 +1,45 @@
+"""Errors that a user can fix. A message names the cause and the remedy, never a private value."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SynthlakeError(Exception):
+    """Base of every error that a user can fix."""
+
+
+class ConfigError(SynthlakeError):
+    """A setting is missing, misspelt or out of range."""
+
+
+class DataError(SynthlakeError):
+    """A table, file or saved model cannot be used as it is."""
+
+
+class BudgetError(SynthlakeError):
+    """A step would spend more privacy than there is."""
+
+
+class TooSmallError(DataError):
+    """The table has too few rows to learn from."""
+
+
+class GateError(SynthlakeError):
+    """A run missed a release gate."""
+
+
+class SetupError(SynthlakeError):
+    """The machine lacks something that the job needs."""
+
+
+class SynthlakeWarning(UserWarning):
+    """The job went on, but its result differs from what a user may expect."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the right ones."""
+    names = list(known)
+    by_lower = {other.lower(): other for other in names}
+    if close := get_close_matches(name.lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[close[0]]!r}?"
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."

@@ -1,0 +1,1 @@
+"""Scores of a synthetic table against real rows. All but `noisy` are exact, and stay inside."""

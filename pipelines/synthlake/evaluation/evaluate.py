@@ -1,0 +1,169 @@
+"""Every score of one synthetic table."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from synthlake.domain import roles, types
+from synthlake.engines.engine import Engine, at_most
+from synthlake.errors import DataError
+from synthlake.evaluation import likeness, risk, use
+from synthlake.evaluation.score import Score
+from synthlake.evaluation.view import View, Weighting
+from synthlake.methods.contract import Reporter
+from synthlake.model.plan import require_columns
+
+SAMPLE_ROWS = 60_000
+FEWEST_ROWS = 2
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Exact figures from real rows. They are not private, and must stay inside."""
+
+    scores: dict[str, Score]
+    view: View
+    real: likeness.Marginals
+    synthetic: likeness.Marginals
+    sizes: dict[str, tuple[int, int]]  # per table, the rows sampled and the rows in all
+    lost_classes: int  # classes of the target that the synthetic table lacks
+    ignored: list[str]
+
+    @property
+    def auc(self) -> float:
+        """NaN where it is undefined; `scores["auc"].why` then says why."""
+        return self.scores["auc"].value
+
+    @property
+    def auc_real(self) -> float:
+        return self.scores["auc"].fresh
+
+    @property
+    def identifiability(self) -> float:
+        return self.scores["identifiability"].value
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return risk.failed_checks(self.scores)
+
+    @property
+    def passes_risk_check(self) -> bool:
+        return not self.failed_checks
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The defined figures, under the names that MLflow records."""
+        found = {name: score.value for name, score in self.scores.items()}
+        found["auc_real"] = self.auc_real
+        found["r2_real"] = self.scores.get("r2", Score()).fresh
+        found["identifiability_real"] = self.scores["identifiability"].fresh
+        return {name: value for name, value in found.items() if math.isfinite(value)}
+
+    def __repr__(self) -> str:
+        lines = [f"{'':<20}{'score':>7}  {'95% interval':<16}{'fresh real':>10}{'independent':>13}"]
+        for name, s in self.scores.items():
+            figures = f"{s.value:7.3f}  {s.low:6.3f} to {s.high:<6.3f}{s.fresh:10.3f}{s.independent:13.3f}"
+            lines.append(f"{name:<20}{figures if s.defined else 'undefined: ' + s.why}")
+        failed = ", ".join(self.failed_checks)
+        return "\n".join([*lines, f"Risk check: {f'FAILS on {failed}' if failed else 'passes'}"])
+
+
+def evaluate(
+    train: Engine,
+    test: Engine,
+    synthetic: Engine,
+    target: str | None,
+    weighting: Weighting,
+    reporter: Reporter,
+    ignored: Collection[str] | None = None,
+) -> Evaluation:
+    """`ignored` columns hold identifiers, whose fresh values would make a copied row look new."""
+    require_columns(train.schema.names, target=[target])
+    if ignored is None:
+        ignored = [name for name in _identifiers(train) if name != target]
+    names = train.schema.names
+    train = train.select([name for name in names if name not in ignored] or names)
+    types.require_supported(train.schema)
+    tables = {
+        "training": train,
+        "holdout": _aligned(test, train.schema, "holdout"),
+        "synthetic": _aligned(synthetic, train.schema, "synthetic"),
+    }
+    pulled = {name: _pull(table, name) for name, table in tables.items()}
+    view = View.of(pulled["training"][2], weighting)
+    real, held, made = (view.matrix(rows) for _, _, rows in pulled.values())
+    rng = np.random.default_rng(0)
+    shuffled = rng.permuted(real, axis=0)
+    reporter.step(1, 10)
+
+    scores = {
+        "auc": Score(why="no target was named" if target is None else "the target is a number")
+    }
+    column, lost = None if target is None else view.index(target), 0
+    if column is not None:
+        task = use.Task.of(view, column, real)
+        scores |= use.use_scores(task, real, held, made, shuffled)
+        lost = task.class_count and task.class_count - len(np.unique(task.split(made)[1]))
+    reporter.step(4, 10)
+    found, real_shares, made_shares = likeness.marginal_scores(view, real, held, made, shuffled)
+    scores |= found | {"detection": likeness.detection_score(view, real, held, made, shuffled)}
+    reporter.step(5, 10)
+    sides = [
+        risk.Side(table, size, rng.permutation(matrix))
+        for (table, size, _), matrix in zip(pulled.values(), (real, held, made), strict=True)
+    ]
+    scores |= risk.risk_scores(view, sides[0], sides[1], sides[2], shuffled, column)
+    sizes = {name: (len(rows), size) for name, (_, size, rows) in pulled.items()}
+    return Evaluation(
+        scores,
+        view,
+        real_shares,
+        made_shares,
+        sizes,
+        lost,
+        [n for n in names if n not in train.schema.names],
+    )
+
+
+def _identifiers(train: Engine) -> list[str]:
+    rows = at_most(train, train.count(), 5000).local().rows
+    return [
+        field.name
+        for field, column in zip(rows.schema, rows.columns, strict=True)
+        if roles.by_name(field.name, field.type, roles.CERTAIN)
+        or (
+            (types.is_text(field.type) or roles.by_name(field.name, field.type, roles.LIKELY))
+            and len(column.unique()) > max(0.8 * len(column), 50)
+        )
+    ]
+
+
+def _pull(table: Engine, name: str) -> tuple[Engine, int, pa.Table]:
+    """The table, its size and a sample. A small one is then searched here, not in the cluster."""
+    size = table.count()
+    if size < FEWEST_ROWS:
+        raise DataError(f"The {name} table needs at least {FEWEST_ROWS} rows to be scored.")
+    sample = at_most(table, size, SAMPLE_ROWS).local()
+    return (sample if size <= SAMPLE_ROWS else table), size, sample.rows
+
+
+def _aligned(table: Engine, schema: pa.Schema, name: str) -> Engine:
+    if missing := [column for column in schema.names if column not in table.schema.names]:
+        raise DataError(
+            f"The {name} table lacks the columns {missing}. Add them, or drop them from all."
+        )
+    table = table.select(schema.names)
+    for wanted, found in zip(schema, table.schema, strict=True):
+        if _family(wanted.type) != _family(found.type):
+            raise DataError(
+                f"Column {wanted.name!r} is {wanted.type} in the training table but {found.type} "
+                f"in the {name} table. Cast one to match the other."
+            )
+    return table
+
+
+def _family(kind: pa.DataType) -> tuple[object, ...]:
+    return types.parts(kind)[:1], pa.types.is_boolean(kind)

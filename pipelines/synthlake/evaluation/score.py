@@ -1,0 +1,71 @@
+"""A figure with its 95% interval and its two yardsticks."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+Z = 1.96
+RESAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    fresh: float = math.nan  # what real rows that the model never saw score
+    independent: float = math.nan  # what the real columns score, each shuffled on its own
+    why: str = ""  # why the value is undefined, if it is
+
+    @property
+    def defined(self) -> bool:
+        return not math.isnan(self.value)
+
+    def beside(self, fresh: float, independent: float) -> Self:
+        return replace(self, fresh=float(fresh), independent=float(independent))
+
+
+def around(value: float, error: float, floor: float = 0, ceiling: float = 1) -> Score:
+    value, error = float(value), float(error)
+    return Score(value, max(value - Z * error, floor), min(value + Z * error, ceiling))
+
+
+def share(hits: np.ndarray) -> Score:
+    """A share with Wilson's interval, which holds at 0 and 1 too."""
+    size, value = len(hits), float(np.mean(hits))
+    middle = (value + Z**2 / (2 * size)) / (1 + Z**2 / size)
+    half = Z * math.sqrt(value * (1 - value) / size + (Z / (2 * size)) ** 2) / (1 + Z**2 / size)
+    return Score(value, max(min(middle - half, value), 0), min(max(middle + half, value), 1))
+
+
+def bootstrap_error(measure: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
+    """The standard error of what `measure` makes of a set of row numbers."""
+    rng = np.random.default_rng(0)
+    return np.nanstd([measure(rng.integers(size, size=size)) for _ in range(RESAMPLES)], 0, ddof=1)
+
+
+def auc_of(labels: np.ndarray, scores: np.ndarray) -> float:
+    _, rank = np.unique(scores, return_inverse=True)
+    return auc_of_counts(*(np.bincount(rank, side) for side in (~labels, labels)))
+
+
+def auc_of_counts(negatives: np.ndarray, positives: np.ndarray) -> float:
+    """The AUC from each class's counts in bins of rising score."""
+    pairs = negatives.sum() * positives.sum()
+    return (
+        float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs) if pairs > 0 else math.nan
+    )
+
+
+def auc_score(labels: np.ndarray, scores: np.ndarray) -> Score:
+    """An AUC with Hanley and McNeil's interval."""
+    area, positives, negatives = auc_of(labels, scores), labels.sum(), (~labels).sum()
+    variance = (
+        area * (1 - area)
+        + (positives - 1) * (area / (2 - area) - area**2)
+        + (negatives - 1) * (2 * area**2 / (1 + area) - area**2)
+    )
+    return around(area, math.sqrt(max(variance, 0) / max(positives * negatives, 1)))

@@ -1,0 +1,49 @@
+"""LightGBM with its default settings, one thread per model."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import lightgbm
+import numpy as np
+from threadpoolctl import threadpool_info
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def boost(
+    features: np.ndarray, labelled: np.ndarray, outcome: np.ndarray, classes: int
+) -> lightgbm.Booster:
+    """`classes` is 0 for a regression."""
+    objective = "regression" if not classes else "binary" if classes == 2 else "multiclass"
+    settings = {"objective": objective, "seed": 0, "num_threads": 1, "verbose": -1}
+    if classes > 2:
+        # With the default of next to no curvature per leaf, rare classes make the fit diverge.
+        settings |= {"num_class": classes, "min_sum_hessian_in_leaf": 1}
+    data = lightgbm.Dataset(
+        _known(features, labelled),
+        outcome,
+        categorical_feature=np.flatnonzero(labelled).tolist(),
+        params=settings,
+    )
+    # MLflow's autologging patches lightgbm.train, and would save a model of real rows.
+    model = lightgbm.Booster(settings, data)
+    for _ in range(100 if any(map(data.feature_num_bin, range(len(labelled)))) else 0):
+        model.update()
+    return model
+
+
+def predict(model: lightgbm.Booster, features: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    return np.asarray(model.predict(_known(features, labelled), num_threads=1))
+
+
+def in_parallel(task: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """On as many threads as this process may use, which in a Spark task is one."""
+    allowed = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+    with ThreadPoolExecutor(min(allowed, default=1)) as pool:
+        return list(pool.map(task, items))
+
+
+def _known(features: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    return np.where(labelled & (features < 0), np.nan, features)

@@ -1,0 +1,127 @@
+"""Tables as matrices, on terms set by a reference table and independent of any model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthlake.domain import types
+from synthlake.errors import ConfigError
+
+Weighting = Literal["standard", "entropy"] | Mapping[str, float]
+
+OWN_LABELS, SHARED_LABELS = 100, 28  # a column's commonest labels have a dimension each
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: pa.DataType
+    labels: pa.Array | None  # in order; None for a number
+    slots: np.ndarray  # each label's place among the commonest
+    deciles: np.ndarray
+    centre: float
+    scale: float  # multiplies the column in a distance
+
+    @property
+    def cell_count(self) -> int:
+        return (
+            int(self.slots.max(initial=-1)) + 3
+            if self.labels is not None
+            else len(self.deciles) + 2
+        )
+
+    def values(self, array: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """Numbers, or label codes. NaN is a missing value and -1 an unknown label."""
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        if self.labels is None:
+            return _numbers(array)
+        codes = pc.index_in(array.cast(self.labels.type), self.labels).fill_null(-1).to_numpy()
+        return np.where(array.is_null().to_numpy(zero_copy_only=False), np.nan, codes)
+
+    def cells(self, values: np.ndarray) -> np.ndarray:
+        """The decile or label of each value; 0 is missing, and the last an unknown label."""
+        missing = np.isnan(values)
+        if self.labels is None:
+            return np.where(missing, 0, np.searchsorted(self.deciles, values) + 1)
+        slots = np.r_[self.slots + 1, self.cell_count - 1]
+        return np.where(missing, 0, slots[np.where(missing, 0, values).astype(int)])
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        if self.labels is None:
+            return np.nan_to_num((values - self.centre) * self.scale)[:, None]
+        hot = np.eye(self.cell_count, dtype=np.float32)[:, 1:-1] * (self.scale / np.sqrt(2))
+        return hot[self.cells(values)]
+
+
+@dataclass(frozen=True)
+class View:
+    """In a distance, a standard deviation counts 1 and so does a changed label."""
+
+    columns: tuple[Column, ...]
+
+    @staticmethod
+    def of(reference: pa.Table, weighting: Weighting = "standard") -> "View":
+        if isinstance(weighting, Mapping) and (
+            unknown := set(weighting) - {*reference.schema.names}
+        ):
+            raise ConfigError(f"The distance weighs {sorted(unknown)}, which are not columns.")
+        columns = zip(reference.schema.names, reference.columns, strict=True)
+        return View(tuple(_column(name, c.combine_chunks(), weighting) for name, c in columns))
+
+    def index(self, name: str) -> int:
+        return [column.name for column in self.columns].index(name)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.array([column.labels is not None for column in self.columns])
+
+    def matrix(self, rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+        return np.array([c.values(rows.column(i)) for i, c in enumerate(self.columns)]).T
+
+    def cells(self, matrix: np.ndarray) -> np.ndarray:
+        return np.array([c.cells(matrix[:, i]) for i, c in enumerate(self.columns)]).T
+
+    def points(self, matrix: np.ndarray, without: int | None = None) -> np.ndarray:
+        blocks = [c.points(matrix[:, i]) for i, c in enumerate(self.columns) if i != without]
+        return np.hstack([np.zeros((len(matrix), 0)), *blocks])
+
+
+def _numbers(array: pa.Array) -> np.ndarray:
+    parts = types.parts(array.type)
+    numbers, null = types.numbers(array, parts[0])
+    if "time" in parts:
+        numbers = numbers + types.numbers(array, "time")[0] / 86_400
+    return np.where(null | ~np.isfinite(numbers), np.nan, numbers).astype(float) + 0
+
+
+def _column(name: str, array: pa.Array, weighting: Weighting) -> Column:
+    weight = weighting.get(name, 1.0) if isinstance(weighting, Mapping) else 1.0
+    nothing = np.zeros(0, int)
+    if types.parts(array.type) == ("label",):
+        found = array.drop_null().value_counts()
+        found = found.take(pc.sort_indices(found.field("values")))
+        counts = found.field("counts").to_numpy()
+        rank = np.argsort(np.argsort(-counts, kind="stable"))
+        slots = np.where(rank < OWN_LABELS, rank, OWN_LABELS + (rank - OWN_LABELS) % SHARED_LABELS)
+        scale = _inverse_entropy(counts) if weighting == "entropy" else weight
+        return Column(name, array.type, found.field("values"), slots, nothing, 0, scale)
+    numbers = _numbers(array)
+    numbers = numbers[~np.isnan(numbers)]
+    if len(numbers) < 2:
+        return Column(name, array.type, None, nothing, numbers, 0, 0)
+    deciles = np.unique(np.quantile(numbers, np.arange(1, 10) / 10, method="lower"))
+    if weighting == "entropy":  # as in the ADS-GAN paper, with no other scaling
+        scale = _inverse_entropy(np.unique(numbers.round(), return_counts=True)[1])
+    else:
+        scale = weight / (numbers.std(ddof=1) or 1)
+    return Column(name, array.type, None, nothing, deciles, numbers.mean(), scale)
+
+
+def _inverse_entropy(counts: np.ndarray) -> float:
+    """Zero for a constant column, which would otherwise weigh infinitely."""
+    shares = counts / counts.sum()
+    return float(-1 / (shares @ np.log(shares))) if len(counts) > 1 else 0.0

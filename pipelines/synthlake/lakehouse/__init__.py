@@ -1,0 +1,1 @@
+"""The Spark session, Delta tables and files, and the stored ledger."""

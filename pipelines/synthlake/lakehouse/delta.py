@@ -1,0 +1,141 @@
+"""Delta tables, by name or by path."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from synthlake.errors import ConfigError, DataError
+from synthlake.lakehouse.session import get_session, is_ours
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+WAREHOUSE = Path("spark-warehouse")
+FILE_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+_NAME = re.compile(r"(`[^`]+`|[\w-]+)(\.(`[^`]+`|[\w-]+)){0,2}")
+
+
+def is_path(text: str) -> bool:
+    return not _NAME.fullmatch(text) or os.path.exists(text) or text.lower().endswith(FILE_ENDINGS)
+
+
+def local_path(text: str) -> Path | None:
+    """The folder or file that the text names on this machine, if it names one."""
+    if not is_path(text) or re.match(r"\w\w+:/", text):
+        return None
+    return Path(text).expanduser().resolve()
+
+
+def has_commits(folder: Path) -> bool:
+    return any(folder.glob("_delta_log/*.json"))
+
+
+@dataclass(frozen=True)
+class DeltaTable:
+    path: str | None = None
+    name: str | None = None  # quoted for SQL
+
+    @classmethod
+    def at(cls, text: str) -> Self:
+        if is_path(text):
+            return cls(path=str(local_path(text) or text))
+        parts = [part.strip("`") for part in re.findall(r"`[^`]+`|[^.]+", text)]
+        name, spark = ".".join(f"`{part}`" for part in parts), get_session()
+        if is_ours(spark) and (len(parts) > 2 or not spark.catalog.tableExists(name)):
+            # A local catalog forgets its tables on exit, so there a name stands for a folder.
+            folders = [f"{part}.db" for part in parts[:-1]]
+            return cls(
+                path=str(WAREHOUSE.joinpath(*map(str.lower, [*folders, parts[-1]])).resolve())
+            )
+        return cls(name=name)
+
+    def __str__(self) -> str:
+        return self.path or str(self.name).replace("`", "")
+
+    @property
+    def sql(self) -> str:
+        return self.name or f"delta.`{str(self.path).replace('`', '``')}`"
+
+    @property
+    def folder(self) -> Path | None:
+        return local_path(self.path) if self.path else None
+
+    def exists(self) -> bool:
+        if self.folder:
+            return has_commits(self.folder)
+        return (
+            get_session().catalog.tableExists(self.name)
+            if self.name
+            else bool(self.describe("DETAIL"))
+        )
+
+    def describe(self, what: str) -> dict[str, Any]:
+        """The first row of DETAIL or HISTORY; empty if this is no Delta table."""
+        from pyspark.errors import AnalysisException
+
+        latest = " LIMIT 1" if what == "HISTORY" else ""
+        try:
+            return get_session().sql(f"DESCRIBE {what} {self.sql}{latest}").collect()[0].asDict()
+        except AnalysisException:
+            return {}
+
+    def history(self) -> list[dict[str, Any]]:
+        """The commits, newest first."""
+        if not self.describe("DETAIL"):
+            raise DataError(f"There is no Delta table at {self}. Check its name or path.")
+        return [row.asDict() for row in get_session().sql(f"DESCRIBE HISTORY {self.sql}").collect()]
+
+    def read(self, version: int | None = None) -> "DataFrame":
+        reader = (
+            get_session().read.option("versionAsOf", version)
+            if version is not None
+            else get_session().read
+        )
+        return reader.table(self.name) if self.name else reader.format("delta").load(self.path)
+
+    def check_free(self, overwrite: bool) -> None:
+        if self.exists():
+            if not overwrite:
+                raise ConfigError(
+                    f"{self} already exists. Choose another output, or pass --overwrite."
+                )
+        elif self.folder and self.folder.exists():
+            # A write that died leaves files that no commit names. Anything else is someone's.
+            ours = re.compile(r"\.?part-.*|_delta_log|\w\w")
+            if self.folder.is_file() or not all(
+                ours.fullmatch(p.name) for p in self.folder.iterdir()
+            ):
+                raise ConfigError(
+                    f"{self} holds something other than a Delta table. Choose another output."
+                )
+        elif self.folder and not os.access(
+            next(p for p in self.folder.parents if p.exists()) / ".", os.W_OK | os.X_OK
+        ):
+            raise ConfigError(f"Cannot write to {self}. Choose another output.")
+
+    def write(self, frame: "DataFrame", mode: str, note: str, **options: str) -> None:
+        """One commit, whose history entry carries `note`."""
+        writer = frame.write.format("delta").mode(mode).options(userMetadata=note, **options)
+        if mode == "overwrite":
+            writer = writer.option("overwriteSchema", "true")
+        if any(re.search(r"[ ,;{}()\n\t=]", name) for name in frame.columns):
+            writer = writer.option("delta.columnMapping.mode", "name")
+        if self.name:
+            writer.saveAsTable(self.name)
+        else:
+            writer.save(self.path)
+
+    def publish(self, frame: "DataFrame", overwrite: bool, run_id: str) -> None:
+        from synthlake.engines.spark import hidden_errors
+
+        with hidden_errors(f"writing {self}"):
+            self.write(frame, "overwrite" if overwrite else "errorifexists", run_id)
+
+
+def require_writable_names(names: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(name.lower(), name)) != name:
+            raise DataError(f"Delta cannot tell {other!r} from {name!r}. Rename one of them.")

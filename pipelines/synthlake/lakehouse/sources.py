@@ -1,0 +1,144 @@
+"""Open a source so that every pass reads the same rows."""
+
+import importlib
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pyarrow as pa
+
+from synthlake.config import CsvSettings
+from synthlake.domain import parsing, types
+from synthlake.engines.engine import Engine, KeySource
+from synthlake.engines.local import LocalTable
+from synthlake.errors import ConfigError, DataError
+from synthlake.lakehouse.delimited import read_delimited
+from synthlake.lakehouse.delta import DeltaTable, has_commits, local_path
+from synthlake.lakehouse.session import get_session, is_ours
+from synthlake.privacy.ledger import NoGuarantee, Releaser
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    table: Engine
+    id: str  # a Delta table's own id, which survives a rename; otherwise the name
+    version: int | None = None
+    typed: bool = True  # a text file is not, until `with_types`
+    condition: str | None = None  # a text file's filter, which waits for its types
+
+    @property
+    def stamp(self) -> Any:
+        """Changes whenever the rows may have. Without a version or a file, that is always."""
+        path = local_path(self.name)
+        if self.version is not None or not path:
+            return uuid.uuid4().hex if self.version is None else self.version
+        return max(file.stat().st_mtime_ns for file in (path, *path.rglob("*")))
+
+    def with_types(
+        self, table: Engine, ledger: Releaser, given: Mapping[str, str | None]
+    ) -> Engine:
+        """A text file's `table`, typed and filtered. Any other is both already."""
+        if self.typed:
+            return table
+        text = table.local()
+        text = replace(
+            text, rows=parsing.parse(text.rows, parsing.infer_types(text, ledger, given))
+        )
+        if self.condition is None:
+            return text
+        place = f"place_{uuid.uuid4().hex}"
+        numbered = text.rows.append_column(place, pa.array(np.arange(text.count())))
+        with _spark().hidden_errors("filtering the table"):
+            kept = (
+                _filtered(get_session().createDataFrame(numbered), self.condition)
+                .select(place)
+                .toArrow()
+            )
+        return text.where(np.isin(np.arange(text.count()), kept[place]))
+
+    def typed_like(self, schema: pa.Schema | None) -> Engine:
+        """With exact types, for work that releases nothing. Text in `schema` stays text."""
+        given = {field.name: "text" for field in schema or () if types.is_text(field.type)}
+        return self.with_types(self.table, NoGuarantee(), given)
+
+
+def open_source(
+    text: str, csv: CsvSettings, keys: KeySource, condition: str | None = None
+) -> Source:
+    path = local_path(text)
+    if path and not path.exists():
+        raise DataError(f"There is no file or table at {text}. Check the path.")
+    if path and path.is_file() and not _is_parquet(path):
+        rows = read_delimited(path, csv)
+        if condition:
+            _filtered(get_session().createDataFrame(rows.slice(0, 0)), condition)
+        return Source(str(path), LocalTable.keyed(rows, keys), str(path), None, False, condition)
+    if path and not has_commits(path):
+        return Source(str(path), _from_files(_parquet(str(path)), condition, keys), str(path))
+
+    delta = DeltaTable.at(text)
+    if (delta.name or delta.folder) and not delta.exists():
+        raise DataError(f"There is no table named {text}. Check its catalog, schema and name.")
+    if history := delta.describe("HISTORY"):
+        table = _from_files(delta.read(history["version"]), condition, keys)
+        return Source(str(delta), table, delta.describe("DETAIL")["id"], history["version"])
+    if delta.path:
+        return Source(delta.path, _from_files(_parquet(delta.path), condition, keys), delta.path)
+    # A view has no version to pin, so it is read once and kept on the executors.
+    view = _spark().SparkTable.keyed(_filtered(delta.read(), condition), keys)
+    return Source(str(delta), view.frozen(), str(delta))
+
+
+def _spark() -> ModuleType:
+    """Loaded late, so that a text file can be scored without Spark."""
+    return importlib.import_module("synthlake.engines.spark")
+
+
+def _filtered(frame: "DataFrame", condition: str | None) -> "DataFrame":
+    from pyspark.errors import AnalysisException
+
+    try:
+        frame = frame.where(condition) if condition else frame
+        frame.schema  # noqa: B018  (Spark Connect checks the condition only now)
+    except AnalysisException as error:  # from the plan alone, so it quotes no row
+        cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
+        raise ConfigError(f"The filter {condition!r} is not valid: {cause}") from None
+    return frame
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _parquet(path: str) -> "DataFrame":
+    from py4j.protocol import Py4JJavaError
+    from pyspark.errors import PySparkException
+
+    try:
+        return get_session().read.parquet(path)
+    except (PySparkException, Py4JJavaError):
+        raise DataError(
+            f"{path} is neither a Delta table nor Parquet that Spark reads. Check the path; for "
+            "CSV, name one file; save timestamps in microseconds."
+        ) from None
+
+
+def _from_files(frame: "DataFrame", condition: str | None, keys: KeySource) -> Engine:
+    """Key rows so that the holdout is the same in every pass."""
+    frame, keyed = _filtered(frame, condition), _spark().SparkTable.keyed
+    about = frame.metadataColumn("_metadata")
+    if "row_index" in frame.select(about).schema.simpleString():
+        return cast(Engine, keyed(frame, keys, [about["file_path"], about["row_index"]]))
+    # Delta gives a row's place only with deletion vectors or row tracking. Keys then go by
+    # position in a task, which holds on one machine but not on a cluster that resizes.
+    table = keyed(frame, keys)
+    return cast(Engine, table if is_ours(frame.sparkSession) else table.frozen())

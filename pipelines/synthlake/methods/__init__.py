@@ -1,0 +1,27 @@
+"""The synthesizers. Each is a module with PRIVATE, Options, fit and sample.
+
+A line in METHODS enrols it in the API, the command line, the sweep and the shared tests.
+"""
+
+import importlib
+from typing import cast
+
+from synthlake.errors import ConfigError, suggest
+from synthlake.methods.contract import Method
+
+METHODS = {
+    "marginals": "synthlake.methods.marginals",
+    "privbayes": "synthlake.methods.privbayes",
+    "dpgan": "synthlake.methods.dpgan",
+    "pategan": "synthlake.methods.pategan",
+    "adsgan": "synthlake.methods.adsgan",
+    "autoregressive": "synthlake.methods.autoregressive",
+    "ctgan": "synthlake.methods.ctgan",
+    "tvae": "synthlake.methods.tvae",
+}
+
+
+def find(name: str) -> Method:
+    if name not in METHODS:
+        raise ConfigError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
+    return cast(Method, importlib.import_module(METHODS[name]))

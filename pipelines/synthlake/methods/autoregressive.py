@@ -1,0 +1,142 @@
+"""One masked network that gives each column's distribution from the columns before it.
+
+It has NADE's form (Larochelle and Murray 2011): a column's hidden layer sums the embeddings of
+those before it. Training stops when held-out rows stop getting likelier, so it does not memorise.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, embedding
+
+from synthlake.domain.layout import Layout, Rows
+from synthlake.methods.contract import Job, Request, Training, Weights, option
+from synthlake.methods.neural.parts import Adam, Average, in_blocks, restored
+
+PRIVATE = False
+HELD_OUT, MOST_HELD_OUT = 0.1, 2000
+PATIENCE = 3
+H = dict(rate=1e-2, decay=0.1, tw=4.0, check=100, init=0.1, waves=6, span=100, own=0.3)
+
+
+@dataclass(frozen=True)
+class Options:
+    bins: int = option(32, ge=2, le=128)
+    steps: int = option(1500, ge=1)  # at most
+    batch: int = option(256, ge=1)
+    hidden: int = option(96, ge=1)
+
+
+class Network(nn.Module):
+    """Tensors are feature × row × unit, with features in the order in which they are made."""
+
+    order: Tensor
+    basis: Tensor
+    prior: Tensor
+
+    def __init__(self, layout: Layout, hidden: int) -> None:
+        super().__init__()
+        features, size = len(layout.sizes), int(layout.sizes.max())
+        # The target comes last, so that it is predicted from everything else.
+        order = np.argsort(
+            np.where(np.arange(features) == layout.target, np.inf, layout.sizes), kind="stable"
+        )
+        prior = np.full((features, 1, size), -1e4, np.float32)
+        # Each code has its own weights, and neighbouring bins also share a few slow waves.
+        waves = H["waves"]
+        basis = np.zeros((features, size, size + waves), np.float32)
+        for place, feature in enumerate(order):
+            count, ordered = layout.sizes[feature], layout.ordered[feature]
+            prior[place, 0, :count] = np.log(layout.shares[layout.span(feature)])
+            basis[place, :, :size] = np.eye(size)
+            if ordered > waves:
+                angles = np.outer((np.arange(ordered) + 0.5) / ordered, np.arange(1, waves + 1))
+                basis[place, :ordered] *= H["own"]
+                basis[place, :ordered, size:] = (
+                    np.cos(np.pi * angles) / np.arange(1, waves + 1) ** 0.5
+                )
+        for name, value in {"order": order, "basis": basis, "prior": prior}.items():
+            self.register_buffer(name, torch.from_numpy(value), persistent=False)
+        self.inward = nn.Parameter(H["init"] * torch.randn(features, size + waves, hidden))
+        self.outward = nn.Parameter(0.01 * torch.randn(features, size + waves, hidden))
+        self.hidden_bias = nn.Parameter(torch.zeros(features, 1, hidden))
+        self.bias = nn.Parameter(torch.zeros(features, 1, size))
+
+    def tables(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.basis @ self.inward, self.basis @ self.outward, self.bias + self.prior
+
+    def forward(self, codes: Tensor) -> Tensor:
+        """The negative log-likelihood of each feature, averaged over rows."""
+        inward, outward, bias = self.tables()
+        features, size = inward.shape[:2]
+        steps = torch.arange(features, device=codes.device)
+        seen = embedding(codes + size * steps[:, None], inward.flatten(0, 1))
+        mask = (steps[:, None] > steps).float()
+        hidden = ((mask @ seen.flatten(1)).view_as(seen) + self.hidden_bias).relu_()
+        logits = torch.baddbmm(bias.mT, outward, hidden.mT)
+        return cross_entropy(logits, codes, reduction="none").mean(1)
+
+
+def fit(job: Job, options: Options) -> Weights:
+    return job.train(partial(_train, options))
+
+
+def _train(options: Options, run: Training) -> Weights:
+    network, judged = (Network(run.layout, options.hidden).to(run.device) for _ in range(2))
+    codes = torch.tensor(run.rows.codes, device=run.device)[torch.randperm(len(run.rows))].T[
+        network.order
+    ]
+    cut = max(min(int(HELD_OUT * codes.shape[1]), MOST_HELD_OUT), 1)
+    held, seen = codes[:, :cut].long(), codes[:, cut:]
+    weight = torch.ones(len(codes), device=run.device)
+    weight[-1] = 1 if run.layout.target is None else H["tw"]
+    batch = min(options.batch, seen.shape[1])
+    every = int(np.clip(seen.shape[1] // batch, 5, H["check"]))
+    adam = Adam(network.parameters(), H["rate"], momentum=0.9, decay=H["decay"])
+    average = Average(network, every)
+    best, kept, misses, queue = math.inf, average.weights(), 0, []
+    for step in run.steps(options.steps):
+        queue = queue or list(
+            torch.randperm(seen.shape[1], device=run.device).split(batch)[: seen.shape[1] // batch]
+        )
+        pace = min(1, (step + 1) / 20, 2 * (1 - step / options.steps))
+        adam.minimise(network(seen[:, queue.pop()].long()) @ weight, pace)
+        average.update()
+        if (step + 1) % every and step + 1 < options.steps:
+            continue
+        current = average.weights()
+        judged.load_state_dict({name: torch.from_numpy(value) for name, value in current.items()})
+        with torch.no_grad():
+            loss = float(
+                sum(judged(part) @ weight * part.shape[1] for part in held.split(batch, 1))
+            )
+        best, kept, misses = (loss, current, 0) if loss < best else (best, kept, misses + 1)
+        if misses == PATIENCE:
+            run.reporter.say(f"Stopped after {step + 1} steps: held-out rows got no likelier.")
+            break
+    if H.get("v"):
+        print(step, best / cut)
+    return kept
+
+
+def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    network = restored(lambda: Network(request.layout, options.hidden), weights)
+    inward, outward, bias = network.tables()
+    sizes = request.layout.sizes
+
+    def make(block: slice, uniform: Tensor) -> Rows:
+        codes = np.empty(uniform.shape, np.int16)
+        total = torch.zeros(len(uniform), options.hidden)
+        for place, feature in enumerate(network.order.tolist()):
+            hidden, size = (total + network.hidden_bias[place]).relu_(), sizes[feature]
+            logits = torch.addmm(bias[place, :, :size].T, outward[place, :size], hidden.T)
+            code = (logits.softmax(0).cumsum(0)[:-1] < uniform[:, feature]).sum(0)
+            codes[:, feature] = code.numpy()
+            total += inward[place].index_select(0, code)
+        return Rows.of(codes)
+
+    return in_blocks(request, make)

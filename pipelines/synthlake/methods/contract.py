@@ -1,0 +1,115 @@
+"""What a method is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+import numpy as np
+
+from synthlake.domain.layout import Layout, Rows
+
+if TYPE_CHECKING:
+    from synthlake.privacy.ledger import Ledger
+
+T = TypeVar("T")
+Weights = dict[str, np.ndarray]
+Encoding = Literal["bins", "modes", "gmm5", "gmm10", "minmax"]
+
+
+def option(default: T, *, name: str | None = None, **limits: float) -> T:
+    """An option with limits (gt, ge, lt, le), and its public name if Python reserves that."""
+    return field(default=default, metadata={**limits, **({"alias": name} if name else {})})
+
+
+class Reporter(Protocol):
+    def step(self, done: int, total: int) -> None: ...
+
+    def say(self, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a training loop has, in the process where it runs."""
+
+    rows: Rows
+    layout: Layout
+    seed: int
+    reporter: Reporter
+    device: str = "cpu"
+
+    def steps(self, total: int) -> Iterator[int]:
+        for step in range(total):
+            yield step
+            self.reporter.step(step + 1, total)
+
+
+class Job(Protocol):
+    """One fit. Rows are reached only through `total` and `train`."""
+
+    layout: Layout
+    seed: int
+    reporter: Reporter
+
+    @property
+    def ledger(self) -> Ledger:
+        """Only a private method has one."""
+
+    @property
+    def training_rows(self) -> float:
+        """About how many rows `train` hands over, from the noisy count."""
+
+    def total(self, count: Callable[[np.ndarray], T]) -> T:
+        """One pass: the sum of `count` over batches of codes."""
+
+    def train(self, loop: Callable[[Training], Weights]) -> Weights:
+        """Run a training loop where the rows and the GPU are."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """One draw of rows. A method may ignore `wanted`, as its rows are checked against it."""
+
+    layout: Layout
+    size: int
+    rng: np.random.Generator
+    wanted: np.ndarray | None = None  # flat: whether a code can meet the conditions, 0 to 1
+    source: Rows | None = None  # real rows, one per row to make, for a method that needs them
+
+    def uniforms(self) -> np.ndarray:
+        """Features × rows. Each row is uniform, and together they fill the cube evenly.
+
+        That leaves less sampling noise in the output's marginals than independent draws would.
+        """
+        features = len(self.layout.sizes)
+        steps = self.rng.permutation(np.sqrt(_primes(features)) % 1)
+        points = steps[:, None] * np.arange(self.size) + self.rng.random((features, 1))
+        return points - np.floor(points)
+
+    def classes(self) -> np.ndarray:
+        """A class for each row, among those that can meet the conditions."""
+        layout, shares = self.layout, self.layout.class_shares
+        if self.wanted is not None and layout.target is not None:
+            shares = shares * (
+                np.bincount(layout.classes, self.wanted[layout.span(layout.target)]) > 0
+            )
+        return self.rng.choice(len(shares), self.size, p=shares / shares.sum())
+
+
+def _primes(count: int) -> np.ndarray:
+    prime = np.arange(20 * count + 20) > 1
+    for factor in range(2, int(len(prime) ** 0.5) + 1):
+        prime[factor * factor :: factor] = False
+    return np.flatnonzero(prime)[:count]
+
+
+class Method(Protocol):
+    """Optional flags: NEEDS_SOURCE (samples from real rows), EXACT_CONDITIONS, MAX_WIDTH."""
+
+    PRIVATE: bool
+    Options: type[Any]  # a dataclass with `bins`, and `encoding` if it takes more than bins
+
+    def fit(self, job: Job, options: Any) -> Weights: ...
+
+    def sample(self, weights: Weights, options: Any, request: Request) -> Rows: ...

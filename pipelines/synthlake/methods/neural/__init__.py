@@ -1,0 +1,1 @@
+"""Networks and training parts that the neural methods share."""

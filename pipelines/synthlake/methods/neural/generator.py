@@ -1,0 +1,64 @@
+"""The generator that the GANs share: noise and a class in, a row out."""
+
+import torch
+from torch import Tensor, nn
+
+from synthlake.domain.layout import Layout, Rows
+from synthlake.methods.contract import Request, Weights
+from synthlake.methods.neural.parts import in_blocks, noise, restored
+from synthlake.methods.neural.space import Space
+
+NOISE = 32
+
+
+class Generator(nn.Module):
+    """It starts as independent columns with the domain's shares, and learns the departures."""
+
+    def __init__(self, layout: Layout, hidden: int, extra: int = 0, depth: int = 1) -> None:
+        super().__init__()
+        self.space = space = Space(layout)
+        self.first = nn.Linear(NOISE + extra, hidden)
+        self.middle = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(depth - 1))
+        self.last = nn.Linear(hidden, space.width, bias=False)
+        self.class_in = nn.Parameter(torch.randn(space.classes, hidden) / 2)
+        self.class_out = nn.Parameter(torch.zeros(space.classes, space.width))
+        self.last.weight.data /= 4
+
+    def forward(
+        self, inputs: Tensor, classes: Tensor, bias: Tensor | float = 0
+    ) -> tuple[Tensor, Tensor]:
+        """Each code's probability, and the offsets."""
+        logits, offsets = self.logits(inputs, classes)
+        return self.space.softmax(logits + bias), offsets
+
+    def logits(self, inputs: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+        space = self.space
+        hot = torch.eye(space.classes, device=inputs.device)[classes]
+        hidden = torch.addmm(self.first(inputs), hot, self.class_in).relu()
+        for layer in self.middle:
+            hidden = hidden + layer(hidden).relu()
+        out = torch.addmm(self.last(hidden), hot, self.class_out)
+        return torch.addmm(out[:, : space.codes], hot, space.prior), out[:, space.codes :].tanh()
+
+    def fake(self, classes: Tensor) -> Tensor:
+        inputs = torch.randn(len(classes), NOISE, device=classes.device)
+        return harden(self.space, *self(inputs, classes))
+
+
+def harden(space: Space, shares: Tensor, offsets: Tensor) -> Tensor:
+    """A one-hot row, as real rows are, through which gradients reach the probabilities."""
+    hot = space.one_hot(space.draw(shares))
+    if shares.requires_grad:
+        hot = hot.sub_(shares.detach()) + shares
+    return torch.cat([hot, offsets], 1) if offsets.shape[1] else hot
+
+
+def sample_generator(weights: Weights, hidden: int, request: Request) -> Rows:
+    generator = restored(lambda: Generator(request.layout, hidden), weights)
+    classes = torch.from_numpy(request.classes())
+
+    def make(block: slice, uniform: Tensor) -> Rows:
+        shares, offsets = generator(noise(request, len(uniform), NOISE), classes[block])
+        return generator.space.rows(generator.space.draw(shares, uniform), offsets)
+
+    return in_blocks(request, make)

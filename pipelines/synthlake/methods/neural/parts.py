@@ -1,0 +1,94 @@
+"""Training parts: the optimiser, a running average of weights, and weights as arrays."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from synthlake.domain.layout import Rows
+from synthlake.methods.contract import Request, Weights
+
+M = TypeVar("M", bound=nn.Module)
+
+SAMPLE_BLOCK = 2048  # rows per forward pass, which keeps a block in cache
+
+
+class Adam:
+    """torch's fused Adam. Its Optimizer class would load the compiler: 2 s and 150 MB."""
+
+    def __init__(
+        self, parameters: Iterable[Tensor], rate: float, momentum: float = 0.5, decay: float = 0
+    ) -> None:
+        self.parameters, self.rate = list(parameters), rate
+        self._momentum, self._decay = momentum, decay
+        self._means = [torch.zeros_like(p) for p in self.parameters]
+        self._squares = [torch.zeros_like(p) for p in self.parameters]
+        self._steps = [p.new_zeros(()) for p in self.parameters]
+
+    def minimise(self, loss: Tensor, pace: float = 1) -> None:
+        self.step(torch.autograd.grad(loss, self.parameters, materialize_grads=True), pace)
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor], pace: float = 1) -> None:
+        adam(
+            self.parameters,
+            [gradient.contiguous() for gradient in gradients],
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            fused=True,
+            decoupled_weight_decay=True,
+            amsgrad=False,
+            beta1=self._momentum,
+            beta2=0.99,
+            lr=self.rate * pace,
+            weight_decay=self._decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
+class Average:
+    """Adversarial training circles its goal, so the mean of recent weights is nearer to it."""
+
+    def __init__(self, network: nn.Module, span: float) -> None:
+        self._live = {k: v for k, v in network.state_dict().items() if v.is_floating_point()}
+        self._mean = [value.clone() for value in self._live.values()]
+        self._span, self._count = max(span, 1), 0
+
+    def update(self) -> None:
+        self._count += 1
+        torch._foreach_lerp_(
+            self._mean, list(self._live.values()), max(1 / self._span, 1 / self._count)
+        )
+
+    def weights(self) -> Weights:
+        return {k: v.cpu().numpy().copy() for k, v in zip(self._live, self._mean, strict=True)}
+
+
+def steps_for(epochs: int | None, rows: int, batch: int, default: int) -> int:
+    """A fixed number of steps suits tables of any size; epochs are there for those who ask."""
+    return epochs * max(rows // batch, 1) if epochs else default
+
+
+def restored(build: Callable[[], M], weights: Weights) -> M:
+    with torch.random.fork_rng(devices=[]):  # building draws weights from the caller's seed
+        network = build()
+    state = network.state_dict()
+    network.load_state_dict(state | {name: torch.tensor(value) for name, value in weights.items()})
+    return network.eval().requires_grad_(False)
+
+
+def in_blocks(request: Request, make: Callable[[slice, Tensor], Rows]) -> Rows:
+    """Sample block by block. `make` gets its part of the request, and rows × features uniforms."""
+    uniform = torch.tensor(request.uniforms().T, dtype=torch.float32)
+    blocks = [slice(start, start + SAMPLE_BLOCK) for start in range(0, request.size, SAMPLE_BLOCK)]
+    return Rows.join([make(block, uniform[block]) for block in blocks])
+
+
+def noise(request: Request, rows: int, width: int) -> Tensor:
+    return torch.from_numpy(request.rng.standard_normal((rows, width), np.float32))

@@ -1,0 +1,105 @@
+"""Rows as vectors: every code one-hot, then the offsets. No step loops over columns."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from synthlake.domain.layout import Layout, Rows
+
+
+class Space(nn.Module):
+    """The layout as tensors, which follow a network to its device and are not saved with it."""
+
+    owner: Tensor
+    starts: Tensor
+    lasts: Tensor
+    member: Tensor
+    prior: Tensor
+    class_shares: Tensor
+    with_offset: Tensor
+
+    def __init__(self, layout: Layout) -> None:
+        super().__init__()
+        self.layout = layout
+        self.codes = layout.width
+        self.width = layout.width + len(layout.with_offset)
+        self.classes = len(layout.class_shares)
+        buffers = {
+            "owner": torch.tensor(layout.owner),
+            "starts": torch.tensor(layout.starts),
+            "lasts": torch.tensor(layout.starts + layout.sizes - 1),
+            "member": torch.eye(len(layout.sizes))[layout.owner],
+            "prior": torch.tensor(
+                np.where(layout.class_codes, np.log(layout.shares), -1e4)
+            ).float(),
+            "class_shares": torch.tensor(layout.class_shares).float(),
+            "with_offset": torch.tensor(layout.with_offset),
+        }
+        for name, value in buffers.items():
+            self.register_buffer(name, value, persistent=False)
+
+    def softmax(self, logits: Tensor) -> Tensor:
+        """Within each feature. The clamp keeps exp finite without a maximum per feature."""
+        odds = logits.clamp(-30, 30).exp()
+        return odds * ((odds @ self.member).reciprocal() @ self.member.T)
+
+    def log_likelihood(self, logits: Tensor, flat: Tensor) -> Tensor:
+        """Rows × features."""
+        logits = logits.clamp(-30, 30)
+        return logits.gather(1, flat) - (logits.exp() @ self.member).log()
+
+    def draw(self, shares: Tensor, uniform: Tensor | None = None) -> Tensor:
+        """One flat code per feature. The running sum passes f as feature f ends."""
+        ends = shares.detach().cumsum(1)
+        top = ends[:, self.lasts]
+        if uniform is None:
+            uniform = torch.rand_like(top)
+        found = torch.searchsorted(ends, top - 1e-4 - 0.9998 * uniform)
+        return found.clamp(self.starts, self.lasts)
+
+    def one_hot(self, flat: Tensor) -> Tensor:
+        return torch.zeros(len(flat), self.codes, device=flat.device).scatter_(1, flat, 1.0)
+
+    def vectors(self, flat: Tensor, offsets: Tensor) -> Tensor:
+        hot = self.one_hot(flat)
+        return torch.cat([hot, offsets], 1) if offsets.shape[1] else hot
+
+    def rows(self, flat: Tensor, offsets: Tensor) -> Rows:
+        return Rows((flat - self.starts).short().cpu().numpy(), offsets.cpu().numpy())
+
+    def draw_classes(self, size: int) -> Tensor:
+        return torch.multinomial(self.class_shares, size, replacement=True)
+
+
+class Data:
+    """Real rows on the training device, as flat codes that a batch turns into vectors."""
+
+    def __init__(self, space: Space, rows: Rows) -> None:
+        device, layout = space.owner.device, space.layout
+        self.space = space
+        self.flat = torch.tensor(rows.codes + layout.starts, dtype=torch.int32, device=device)
+        self.offsets = torch.tensor(rows.offsets, device=device)
+        self.classes = torch.tensor(layout.class_of(rows.codes), device=device)
+        self._by_class = self.classes.argsort(stable=True)
+        self._class_sizes = torch.bincount(self.classes)
+
+    def __len__(self) -> int:
+        return len(self.flat)
+
+    def __getitem__(self, index: Tensor | slice) -> Tensor:
+        return self.space.vectors(self.flat[index].long(), self.offsets[index])
+
+    def pick(self, size: int) -> Tensor:
+        return torch.randint(len(self), (size,), device=self.flat.device)
+
+    def pick_by_class(self, size: int, power: float = 0.5) -> Tensor:
+        """Rows with rare classes favoured, for a network that is told each row's class."""
+        sizes = self._class_sizes
+        group = torch.multinomial(sizes**power, size, replacement=True)
+        return self._by_class[draw_within(sizes, group)]
+
+
+def draw_within(sizes: Tensor, group: Tensor) -> Tensor:
+    """A place in each given group, where groups of these sizes lie end to end."""
+    place = torch.randint(2**62, group.shape, device=group.device) % sizes[group]
+    return (sizes.cumsum(0) - sizes)[group] + place

@@ -1,0 +1,77 @@
+"""Fit: discover the domain, encode, and hand the method its job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from synthlake.domain.discover import discover
+from synthlake.domain.domain import Domain
+from synthlake.domain.layout import Layout, Rows
+from synthlake.engines.engine import Engine, Launch, at_most, threads_for
+from synthlake.methods.contract import Reporter, Training, Weights
+from synthlake.model.model import Model
+from synthlake.model.plan import Plan
+from synthlake.privacy.ledger import Ledger, NoGuarantee
+from synthlake.progress import Progress
+
+T = TypeVar("T")
+
+MAX_WIDTH = 4000
+# A network sees a few million rows in all its steps, so it trains on a sample of a large table.
+TRAINING_CELLS = 20_000_000
+
+
+def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) -> Model:
+    """`table` comes from `plan.prepare`, and `ledger` from `plan.ledger`."""
+    settings, method, options = plan.settings, plan.method, plan.options
+    with progress.phase("domain"):
+        ask_for_unit = bool(ledger) and settings.unit is None
+        domain = discover(table, ledger or NoGuarantee(), plan.declared, ask_for_unit)
+        domain = replace(
+            domain, target=settings.target, rules=tuple(settings.rules), locale=settings.locale
+        )
+        domain = domain.binned(options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH))
+        if (encoding := getattr(options, "encoding", "bins")) != "bins":
+            domain = domain.with_modes(encoding, table)
+    with progress.phase("train"), threads_for(domain.layout):
+        weights = method.fit(TableJob(table, domain, ledger, settings.seed, progress), options)
+    record = ledger and ledger.record() | {"unit": plan.unit_column}
+    return Model(settings.method, options, domain, weights, record)
+
+
+@dataclass
+class TableJob:
+    _table: Engine
+    _domain: Domain
+    _ledger: Ledger | None
+    seed: int
+    reporter: Reporter
+    layout: Layout = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.layout = self._domain.layout
+
+    @property
+    def ledger(self) -> Ledger:
+        assert self._ledger, "only a method marked PRIVATE has a ledger"
+        return self._ledger
+
+    @property
+    def training_rows(self) -> float:
+        return min(self.layout.rows, TRAINING_CELLS / len(self.layout.sizes))
+
+    def total(self, count: Callable[[np.ndarray], T]) -> T:
+        return self._table.total(partial(_count_codes, self._domain, count))
+
+    def train(self, loop: Callable[[Training], Weights]) -> Weights:
+        sample = at_most(self._table, self.layout.rows, self.training_rows)
+        rows = Rows.join(sample.gather(self._domain.encode))
+        return self._table.launch(Launch(loop, rows, self.layout, self.seed), self.reporter)
+
+
+def _count_codes(domain: Domain, count: Callable[[np.ndarray], T], batch: pa.RecordBatch) -> T:
+    return count(domain.encode(batch).codes)

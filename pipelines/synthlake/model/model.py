@@ -1,0 +1,161 @@
+"""A fitted model. It is data: no code, no real row and no random state."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from synthlake import methods
+from synthlake.domain.conditions import strata
+from synthlake.domain.domain import Domain
+from synthlake.domain.layout import Rows
+from synthlake.engines import frames
+from synthlake.engines.engine import Engine, at_most
+from synthlake.engines.local import LocalTable
+from synthlake.engines.tables import as_table, seeded_keys
+from synthlake.errors import ConfigError, DataError
+from synthlake.methods.contract import Weights
+from synthlake.model import storage
+from synthlake.model.plan import dump_options, parse_options
+from synthlake.model.sampler import Sampler
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+SOURCE_CELLS = 20_000_000
+Where = Mapping[str, Any] | None
+Shares = Mapping[str, Mapping[Any, float]] | None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    method: str
+    options: Any
+    domain: Domain
+    weights: Weights
+    ledger: dict[str, Any] | None
+
+    @property
+    def epsilon(self) -> float | None:
+        """What was spent, all steps included. None without a guarantee."""
+        return self.ledger["epsilon"] if self.ledger else None
+
+    @property
+    def delta(self) -> float | None:
+        return self.ledger["delta"] if self.ledger else None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Ways in which the output differs from the source that its user should know."""
+        return self.domain.notes
+
+    @property
+    def needs_source(self) -> bool:
+        return getattr(methods.find(self.method), "NEEDS_SOURCE", False)
+
+    @property
+    def unit(self) -> str:
+        """What ε protects."""
+        if not self.ledger or not self.ledger["unit"]:
+            return "row"
+        return f"customer ({self.ledger['unit']}, up to {self.ledger['rows_per_unit']} rows each)"
+
+    @property
+    def guarantee(self) -> str:
+        if not self.ledger:
+            return "No privacy guarantee: treat the output as real data."
+        return f"Differentially private for each {self.unit}: ε = {self.epsilon:.3g}, δ = {self.delta:.3g}."
+
+    def __repr__(self) -> str:
+        return f"<Synthlake {self.method} model of {len(self.domain.schema)} columns. {self.guarantee}>"
+
+    def sample(
+        self,
+        n: int,
+        seed: int = 0,
+        where: Where = None,
+        *,
+        shares: Shares = None,
+        source: Any = None,
+    ) -> pd.DataFrame:
+        """Exactly `n` rows, at no privacy cost. The same seed gives the same rows.
+
+        `where` maps a column to a value, a list, None or {"min": ..., "max": ...}. `shares` maps
+        a column to the share of the rows that each named value gets.
+        """
+        return frames.to_pandas(self.sampler(n, seed, where, shares, source).table())
+
+    def sample_spark(
+        self,
+        spark: SparkSession,
+        n: int,
+        seed: int = 0,
+        where: Where = None,
+        *,
+        shares: Shares = None,
+        source: Any = None,
+    ) -> DataFrame:
+        """The rows that `sample` gives, made on the executors."""
+        return self.sampler(n, seed, where, shares, source).frame(spark)
+
+    def sampler(
+        self, n: int, seed: int, where: Where = None, shares: Shares = None, source: Any = None
+    ) -> Sampler:
+        n, seed = _whole("The number of rows", n), _whole("The seed", seed)
+        parts = strata(self.domain, where or {}, shares or {})
+        real = self._encode(source, seed) if self.needs_source else None
+        return Sampler(self.method, self.options, self.weights, self.domain, parts, real, n, seed)
+
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write a folder of JSON and safetensors, whole or not at all."""
+        about = {
+            "method": self.method,
+            "options": dump_options(self.options),
+            "ledger": self.ledger,
+        }
+        storage.save(Path(path), about, self.domain, self.weights, overwrite)
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Model:
+        about, domain, weights = storage.load(Path(path))
+        options = parse_options(about["method"], about["options"])
+        return Model(about["method"], options, domain, weights, about["ledger"])
+
+    def _conform(self, rows: pa.Table) -> pa.Table:
+        """Real rows in this model's schema."""
+        schema = self.domain.schema
+        if missing := [name for name in schema.names if name not in rows.schema.names]:
+            raise DataError(f"The table lacks the model's columns {missing}. Pass its own source.")
+        rows = rows.select(schema.names)
+        try:
+            return rows.cast(pa.schema(field.with_nullable(True) for field in schema))
+        except (pa.ArrowException, ValueError):
+            raise DataError(
+                "The table's types differ from the model's. Pass its own source."
+            ) from None
+
+    def _encode(self, source: Any, seed: int) -> Rows:
+        if source is None:
+            raise ConfigError(
+                f"{self.method!r} makes each row from a real one, and its model holds none. "
+                "Pass the real table as the source."
+            )
+        keys = seeded_keys(seed)
+        table: Engine = source if hasattr(type(source), "launch") else as_table(source, keys)
+        rows = at_most(table, table.count(), SOURCE_CELLS / len(self.domain.features)).local().rows
+        if not len(rows):
+            raise DataError("The source has no rows. Pass the table that the model was fitted on.")
+        return Rows.join(LocalTable.keyed(self._conform(rows), keys).gather(self.domain.encode))
+
+
+def _whole(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__") or value < 0:
+        raise ConfigError(f"{name} must be a whole number, 0 or more, not {value!r}.")
+    return operator.index(value)

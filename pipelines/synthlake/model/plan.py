@@ -1,0 +1,167 @@
+"""A fit's settings resolved against its method and schema, before any row is read."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import pyarrow as pa
+from pydantic import TypeAdapter, ValidationError
+
+from synthlake import methods
+from synthlake.config import (
+    DEFAULT_DELTA,
+    DEFAULT_EPSILON,
+    MAX_COLUMNS,
+    Declared,
+    FitSettings,
+    explained,
+)
+from synthlake.domain import roles, types
+from synthlake.domain.rules import Rules
+from synthlake.engines.engine import Engine, KeySource
+from synthlake.engines.tables import require_distinct, seeded_keys
+from synthlake.errors import ConfigError, DataError, suggest
+from synthlake.methods.contract import Method
+from synthlake.privacy import randomness
+from synthlake.privacy.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: FitSettings
+    options: Any
+
+    @staticmethod
+    def of(settings: FitSettings) -> "Plan":
+        plan = Plan(settings, parse_options(settings.method, settings.options))
+        if not plan.method.PRIVATE and (settings.epsilon or settings.delta):
+            raise ConfigError(
+                f"The method {settings.method!r} gives no privacy guarantee, so it takes no "
+                "epsilon or delta. Remove them, or choose a private method such as 'marginals'."
+            )
+        if settings.max_rows_per_unit and not plan.unit_column:
+            raise ConfigError(
+                "`max_rows_per_unit` caps a customer's rows. Name their column with `unit`."
+            )
+        if plan.budget and plan.unit_column and not settings.max_rows_per_unit:
+            raise ConfigError(
+                "Set `max_rows_per_unit`, the most rows of one customer to learn from."
+            )
+        if settings.locale != "en_US":
+            from faker.config import AVAILABLE_LOCALES
+
+            if settings.locale not in AVAILABLE_LOCALES:
+                raise ConfigError(
+                    f"Unknown locale {settings.locale!r}. {suggest(settings.locale, AVAILABLE_LOCALES)}"
+                )
+        plan.ledger()  # refuses a budget that is too small to account for
+        return plan
+
+    @property
+    def method(self) -> Method:
+        return methods.find(self.settings.method)
+
+    @property
+    def budget(self) -> tuple[float, float] | None:
+        if not self.method.PRIVATE:
+            return None
+        return self.settings.epsilon or DEFAULT_EPSILON, self.settings.delta or DEFAULT_DELTA
+
+    @property
+    def unit_column(self) -> str | None:
+        return None if self.settings.unit == "row" else self.settings.unit
+
+    @property
+    def declared(self) -> dict[str, Declared]:
+        """What the user declared, and what follows from the other settings."""
+        settings, found = self.settings, dict(self.settings.declare)
+
+        def default(name: str | None, **facts: Any) -> None:
+            if name and not found.get(name, Declared()).is_settled:
+                found[name] = found.get(name, Declared()).model_copy(update=facts)
+
+        default(self.unit_column, role="id")
+        for listed in (rule.combinations for rule in settings.rules if rule.combinations):
+            for name, values in zip(listed.columns, zip(*listed.allowed, strict=True), strict=True):
+                default(name, categories=list(dict.fromkeys(values)))
+        for name in (
+            settings.target,
+            *(n for r in settings.rules if not r.null_together for n in r.columns),
+        ):
+            default(name, role="learn")
+        return found
+
+    def ledger(self) -> Ledger | None:
+        return Ledger(*self.budget, self.settings.max_rows_per_unit or 1) if self.budget else None
+
+    def keys(self) -> KeySource:
+        return randomness.keys if self.method.PRIVATE else seeded_keys(self.settings.seed)
+
+    def prepare(self, table: Engine, keys: KeySource, typed: bool = True) -> Engine:
+        """The chosen columns, with each unit capped, once the settings are known to fit them."""
+        settings, names, declared = self.settings, table.schema.names, self.declared
+        require_columns(
+            names,
+            columns=settings.columns or [],
+            unit=[self.unit_column],
+            declare=list(settings.declare),
+        )
+        names = [
+            n for n in settings.columns or names if n not in declared or declared[n].role != "drop"
+        ]
+        ruled = [name for rule in settings.rules for name in rule.columns]
+        require_columns(names, target=[settings.target], rules=ruled)
+        require_distinct(names)
+        if len(names) > MAX_COLUMNS:
+            raise DataError(
+                f"The table has {len(names)} columns, and the limit is {MAX_COLUMNS}. Choose some with `columns`."
+            )
+        schema = pa.schema(map(table.schema.field, names))
+        types.require_supported(schema)
+        if typed:
+            self.check_types(schema)
+        if self.unit_column:
+            table = table.in_units(self.unit_column, settings.max_rows_per_unit, keys)
+        return table.select(names)
+
+    def check_types(self, schema: pa.Schema) -> None:
+        Rules(self.settings.rules).check(schema)
+        for name, declared in self.declared.items():
+            if name not in schema.names:
+                continue
+            kind = schema.field(name).type
+            if declared.role not in (None, "learn") and (
+                name == self.settings.target or not roles.can_replace(kind)
+            ):
+                raise ConfigError(
+                    f"{name!r} cannot be replaced by made-up values: it is the target, or neither text nor a number."
+                )
+            if declared.bounds and types.parts(kind) == ("label",):
+                raise ConfigError(
+                    f"{name!r} is {kind}, so declare its categories rather than bounds."
+                )
+
+
+def require_columns(present: list[str], **named: list[Any]) -> None:
+    for setting, names in named.items():
+        for name in names:
+            if name is not None and name not in present:
+                raise ConfigError(
+                    f"The table has no column {name!r}, named in {setting!r}. "
+                    + suggest(str(name), present)
+                )
+
+
+def parse_options(method: str, given: dict[str, Any]) -> Any:
+    kind = methods.find(method).Options
+    known = [field.metadata.get("alias", field.name) for field in fields(kind)]
+    for name in given:
+        if name not in known:
+            raise ConfigError(f"{method!r} has no option {name!r}. {suggest(name, known)}")
+    try:
+        return TypeAdapter(kind).validate_python(given)
+    except ValidationError as error:
+        raise explained(error, "Option") from None
+
+
+def dump_options(options: Any) -> dict[str, Any]:
+    return {f.metadata.get("alias", f.name): getattr(options, f.name) for f in fields(options)}

@@ -1,0 +1,1 @@
+"""Budget, ledger and mechanisms: the only place that draws privacy noise."""

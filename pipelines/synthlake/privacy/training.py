@@ -1,0 +1,59 @@
+"""Mechanisms that a training loop carries. The ledger hands them out, already paid for.
+
+They hold noise parameters only, so they can travel to a worker.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from synthlake.errors import BudgetError
+from synthlake.privacy import randomness
+
+
+@dataclass
+class GradientNoise:
+    """DP-SGD: Poisson batches of units, and noise for a sum of rows clipped to norm 1."""
+
+    rate: float
+    sigma: float
+    steps: int
+
+    def batch(self, units: int) -> np.ndarray:
+        """The units of one step. Each joins independently, found by its geometric gap."""
+        if self.rate >= 1:
+            return np.arange(units)
+        picked = np.array([-1.0])
+        while picked[-1] < units:
+            draws = randomness.uniform(int(units * self.rate * 1.1) + 32)
+            gaps = np.floor(np.log(draws) / np.log1p(-self.rate)) + 1
+            picked = np.concatenate([picked, picked[-1] + np.cumsum(gaps)])
+        return picked[picked < units][1:].astype(np.int64)
+
+    def draw(self, size: int) -> np.ndarray:
+        if self.steps < 1:
+            raise BudgetError("Training took more steps than the ledger charged for.")
+        self.steps -= 1
+        return self.sigma * randomness.normal(size)
+
+
+@dataclass
+class VoteNoise:
+    """PATE: a teacher for each unit, and noise for the vote count of each query.
+
+    A query is about one class and polls only teachers of that class, so each class has its
+    own allowance.
+    """
+
+    sigma: float
+    queries: np.ndarray
+
+    @staticmethod
+    def teachers(units: int, count: int) -> np.ndarray:
+        return (randomness.uniform(units) * count).astype(np.int64)
+
+    def release(self, votes: np.ndarray, group: int) -> np.ndarray:
+        if self.queries[group] < len(votes):
+            raise BudgetError("Training asked the teachers more than the ledger charged for.")
+        self.queries[group] -= len(votes)
+        return votes + self.sigma * randomness.normal(len(votes))

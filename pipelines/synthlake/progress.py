@@ -1,0 +1,38 @@
+"""Progress bars, notes and the time that each phase took."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+
+class Progress:
+    """Shows one bar per phase on standard error, unless quiet."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self.quiet = quiet
+        self.seconds: dict[str, float] = {}
+        self._bar = tqdm(disable=True)
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        with tqdm(
+            desc=f"{name:<9}",
+            total=1,
+            disable=self.quiet,
+            mininterval=0.2 if sys.stderr.isatty() else 5,
+            bar_format="{desc} {percentage:3.0f}%|{bar:30}| {elapsed}",
+        ) as self._bar:
+            yield
+            self.step(1, 1)
+        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started
+
+    def step(self, done: int, total: int) -> None:
+        self._bar.update(done / total - self._bar.n)
+
+    def say(self, text: str) -> None:
+        if not self.quiet:
+            tqdm.write(text, file=sys.stderr)

@@ -1,0 +1,52 @@
+"""Templates. Every name and value is escaped, and a page loads nothing from anywhere."""
+
+import importlib.metadata
+import math
+from collections import defaultdict
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from synthlake.evaluation.score import Score
+from synthlake.model.model import Model
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("synthlake.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+)
+_TEMPLATES.filters["figure"] = lambda value: f"{value:.3f}" if math.isfinite(value) else "–"
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(**values)
+
+
+def budget_steps(model: Model | None) -> list[dict[str, Any]]:
+    if not model or not model.ledger:
+        return []
+    steps = defaultdict(list)
+    for charge in model.ledger["charges"]:
+        steps[charge["step"], charge["mechanism"]].append(charge["rho"])
+    total = sum(map(sum, steps.values()))
+    return [
+        {"name": name, "mechanism": mechanism, "count": len(rhos), "share": sum(rhos) / total}
+        for (name, mechanism), rhos in steps.items()
+    ]
+
+
+def statement(
+    model: Model, run_id: str | None = None, total: Any = None, noisy_auc: Score | None = None
+) -> str:
+    """One page that may leave. It is never given an exact score, so it cannot show one."""
+    return render(
+        "statement.html",
+        title="Privacy statement",
+        model=model,
+        version=importlib.metadata.version("synthlake"),
+        run_id=run_id,
+        total=total,
+        noisy_auc=noisy_auc,
+        steps=budget_steps(model),
+    )

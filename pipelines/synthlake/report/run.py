@@ -1,0 +1,169 @@
+"""The report on one synthetic table."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+
+from synthlake.domain import types
+from synthlake.evaluation.evaluate import Evaluation
+from synthlake.evaluation.likeness import chosen_pairs
+from synthlake.evaluation.view import OWN_LABELS, Column
+from synthlake.model.model import Model
+from synthlake.report import pages, plot
+
+MOST_BARS, MOST_ASSOCIATED = 12, 30
+SCORES = {
+    "use": {
+        "auc": ("AUC", "LightGBM trained on this table and tested on held-out real rows."),
+        "average_precision": ("Average precision", "Of the rare class, or the mean over many."),
+        "f1": ("F1", "With the likeliest class as the prediction."),
+        "recall": ("Recall", "The share of the class that is found."),
+        "r2": ("R²", "LightGBM trained on this table and tested on held-out real rows."),
+    },
+    "likeness": {
+        "tvd1": ("One-way distance", "Total variation per column. Lower is closer."),
+        "tvd2": ("Two-way distance", "Total variation per pair of columns."),
+        "association_gap": ("Association gap", "The mean difference in Cramér's V."),
+        "detection": ("Detection", "A classifier's AUC for real against synthetic. 0.5 is ideal."),
+    },
+    "risk": {
+        "identifiability": (
+            "Identifiability",
+            "Real rows that lie nearer to a synthetic row than to any other real one. Junk scores 0.",
+        ),
+        "exact_copies": ("Exact copies", "Synthetic rows that equal a training row."),
+        "closer_to_train": ("Closer to training rows", "Than to as many holdout rows."),
+        "closest_record": (
+            "Distance to the closest record",
+            "The median, to training rows; for fresh rows, to the holdout.",
+        ),
+        "membership_auc": (
+            "Membership inference",
+            "An attacker's AUC at telling who was trained on.",
+        ),
+        "attribute_advantage": (
+            "Attribute inference",
+            "How much more often a hidden value is guessed for training rows than for holdout rows.",
+        ),
+    },
+}
+TITLES = {name: title for group in SCORES.values() for name, (title, _) in group.items()}
+
+
+def run_report(
+    evaluation: Evaluation, subject: str, model: Model | None = None, missed: Sequence[str] = ()
+) -> str:
+    scores, failed = evaluation.scores, evaluation.failed_checks
+    groups = {
+        group: [
+            {"title": title, "meaning": meaning, "score": scores[name], "fails": name in failed}
+            for name, (title, meaning) in members.items()
+            if name in scores and not (name == "auc" and "r2" in scores)
+        ]
+        for group, members in SCORES.items()
+    }
+    columns = zip(
+        evaluation.view.columns, evaluation.real.singles, evaluation.synthetic.singles, strict=True
+    )
+    return pages.render(
+        "run.html",
+        title="Synthetic table report",
+        subject=subject,
+        verdict=verdict(evaluation, model, missed),
+        tone="bad" if failed or missed else "" if model and model.ledger else "careful",
+        plot=_plot(evaluation, model),
+        groups=groups,
+        columns=[_bars(*column) for column in columns],
+        heat=_heat(evaluation),
+        steps=pages.budget_steps(model),
+        sizes=evaluation.sizes,
+        ignored=evaluation.ignored,
+    )
+
+
+def verdict(evaluation: Evaluation, model: Model | None, missed: Sequence[str] = ()) -> list[str]:
+    name = _use_name(evaluation)
+    use, lines = evaluation.scores[name], []
+    if missed:
+        lines.append(f"Not released: {'; '.join(missed)}.")
+    if failed := evaluation.failed_checks:
+        named = ", ".join(TITLES[check].lower() for check in failed)
+        lines.append(f"The risk check fails: the rows are too near the training rows ({named}).")
+    else:
+        lines.append(
+            "The risk check passes: the rows are no nearer to the training rows than fresh real rows would be."
+        )
+    lines.append(
+        model.guarantee
+        if model
+        else "How this table was made is not known, so no guarantee can be stated."
+    )
+    if use.defined:
+        lines.append(
+            f"A model trained on it scores {TITLES[name]} {use.value:.3f} on real rows, against "
+            f"{use.fresh:.3f} when trained on real rows and {use.independent:.3f} on shuffled ones."
+        )
+    else:
+        lines.append(f"Its use for prediction was not scored: {use.why}.")
+    if evaluation.lost_classes:
+        lines.append(f"The table lacks {evaluation.lost_classes} of the target's classes.")
+    return [*lines, *(model.notes if model else ())]
+
+
+def _use_name(evaluation: Evaluation) -> str:
+    return "r2" if "r2" in evaluation.scores else "auc"
+
+
+def _plot(evaluation: Evaluation, model: Model | None) -> str:
+    name = _use_name(evaluation)
+    use, risk = evaluation.scores[name], evaluation.scores["identifiability"]
+    if not use.defined:
+        return ""
+    label = f"ε = {model.epsilon:.3g}" if model and model.ledger else "this table"
+    errors = (risk.high - risk.low) / 2, (use.high - use.low) / 2
+    point = plot.Point(
+        model.method if model else "synthetic", label, risk.value, use.value, *errors
+    )
+    yardsticks = [
+        plot.Point("", "fresh real rows", risk.fresh, use.fresh),
+        plot.Point("", "independent columns", risk.independent, use.independent),
+    ]
+    return plot.inline(plot.trade_off([point], yardsticks, TITLES[name]))
+
+
+def _bars(column: Column, real: np.ndarray, made: np.ndarray) -> dict[str, Any]:
+    if column.labels is None:
+        edges = [_number(column, edge) for edge in column.deciles]
+        names = [f"≤ {edge}" for edge in edges] + [f"> {edges[-1]}" if edges else "any"]
+        bars = list(zip(names, real[1:], made[1:], strict=True))
+    else:
+        shown = np.argsort(column.slots)[: min(MOST_BARS, OWN_LABELS)]
+        names = [str(label) for label in column.labels.take(shown).to_pylist()]
+        bars = list(zip(names, real[1:], made[1:], strict=False))
+        bars.append(("(any other)", real[1 + len(names) :].sum(), made[1 + len(names) :].sum()))
+    bars = [bar for bar in [*bars, ("(missing)", real[0], made[0])] if bar[1] or bar[2]]
+    return {"name": column.name, "bars": bars, "top": max(max(bar[1:]) for bar in bars)}
+
+
+def _number(column: Column, value: float) -> str:
+    if types.parts(column.kind)[0] == "day":
+        return str(
+            date(1970, 1, 1) + timedelta(int(np.clip(value, types.FIRST_DAY, types.LAST_DAY)))
+        )
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def _heat(evaluation: Evaluation) -> list[tuple[str, list[float]]]:
+    names = [column.name for column in evaluation.view.columns]
+    if len(names) < 2:
+        return []
+    heat = np.full((len(names), len(names)), np.nan)
+    left, right = np.array(chosen_pairs(len(names))).T
+    heat[right, left], heat[left, right] = (
+        evaluation.real.associations,
+        evaluation.synthetic.associations,
+    )
+    shown = np.sort(np.argsort(-np.nansum(heat, 0) - np.nansum(heat, 1))[:MOST_ASSOCIATED])
+    return [(names[row], heat[row, shown].tolist()) for row in shown]

@@ -1,0 +1,49 @@
+"""Many fits under one parent run, which a rerun finds again so that it does only what is missing."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from synthlake.tracking.runs import Run, experiment_id, load_mlflow, start_run
+
+KEY = "synthlake.key"
+
+
+class Batch:
+    def __init__(self, name: str, key: str, experiment: str | None) -> None:
+        self.name, self.key, self.experiment = name, key, experiment_id(experiment)
+        found = self._search(f"tags.`{KEY}` = '{key}'")
+        self.earlier: str | None = found[0].info.run_id if found else None
+
+    def wrote(self, run_id: str | None) -> bool:
+        return run_id is not None and run_id == self.earlier
+
+    @contextmanager
+    def start(self, params: Mapping[str, Any]) -> Iterator[Run]:
+        with start_run(self.name, self.experiment, {KEY: self.key}, self.earlier) as parent:
+            if not self.earlier:
+                parent.log(params)
+            yield parent
+
+    def finished(self, parent: Run) -> dict[str, dict[str, float]]:
+        """The metrics of each fit that has succeeded, by its key."""
+        children = self._search(f"tags.mlflow.parentRunId = '{parent.id}' AND status = 'FINISHED'")
+        return {child.data.tags[KEY]: child.data.metrics for child in children}
+
+    def record(
+        self, parent: Run, key: str, params: Mapping[str, Any], outcome: dict[str, float] | str
+    ) -> None:
+        """One child run, with the fit's metrics or the reason it failed."""
+        name = " ".join(str(value) for value in list(params.values())[:4])
+        tags = {"mlflow.parentRunId": parent.id, KEY: key}
+        created = parent.client.create_run(self.experiment, tags=tags, run_name=name)
+        child = Run(created.info.run_id, self.experiment)
+        if isinstance(outcome, str):
+            child.log(params, tags={"error": outcome})
+        else:
+            child.log(params, outcome)
+        parent.client.set_terminated(child.id, "FAILED" if isinstance(outcome, str) else "FINISHED")
+
+    def _search(self, condition: str) -> list[Any]:
+        found = load_mlflow().search_runs([self.experiment], condition, output_format="list")
+        return list(found)

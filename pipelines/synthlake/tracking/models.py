@@ -1,0 +1,89 @@
+"""A model in MLflow: a pyfunc with a signature, that carries its own copy of the package."""
+
+import importlib.metadata
+import re
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+import synthlake
+from synthlake.errors import DataError
+from synthlake.model.model import Model
+from synthlake.model.storage import ABOUT
+from synthlake.tracking.runs import Run, load_mlflow
+
+
+def log_model(run: Run, model: Model) -> str:
+    """Call this before logging exact scores: MLflow copies a run's metrics onto its model."""
+    mlflow = load_mlflow()
+    needs = [r for r in importlib.metadata.requires("synthlake") or [] if "extra ==" not in r]
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it asks for an input example, which would be stored
+        model.save(Path(folder, "model"))
+        info = mlflow.pyfunc.log_model(
+            name="model",
+            python_model=str(Path(__file__).with_name("pyfunc.py")),
+            artifacts={"model": str(Path(folder, "model"))},
+            code_paths=[str(Path(synthlake.__file__).parent)],
+            signature=_signature(model),
+            pip_requirements=needs,
+        )
+    run.log(tags={"model_uri": info.model_uri})
+    return str(info.model_uri)
+
+
+def discard_model(uri: str) -> None:
+    mlflow = load_mlflow()
+    mlflow.MlflowClient().delete_logged_model(uri.removeprefix("models:/"))
+
+
+def model_place(place: str) -> str:
+    """A URI as it is, and a folder in full."""
+    return place if re.match(r"(models|runs):/", place) else str(Path(place).resolve())
+
+
+def open_model(place: str) -> Model:
+    """From a folder, or from a `models:/` or `runs:/` URI. No code in it is run."""
+    if Path(model_place(place)).is_absolute():
+        return Model.load(place)
+    mlflow = load_mlflow()
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            mlflow.artifacts.download_artifacts(place, dst_path=folder)
+        except (mlflow.MlflowException, OSError):
+            raise DataError(
+                f"MLflow has no model at {place}. Check the URI and MLFLOW_TRACKING_URI."
+            ) from None
+        for found in Path(folder).rglob(ABOUT):
+            return Model.load(found.parent)
+    raise DataError(f"{place} is not a Synthlake model. Check the URI.")
+
+
+def _signature(model: Model) -> Any:
+    mlflow = load_mlflow()
+    kinds = mlflow.types
+    columns = kinds.Schema([kinds.ColSpec(_kind(f.type), f.name) for f in model.domain.schema])
+    source = kinds.Schema(
+        [kinds.ColSpec(kinds.schema.AnyType(), name) for name in model.domain.schema.names]
+    )
+    return mlflow.models.ModelSignature(
+        inputs=source if model.needs_source else kinds.Schema([kinds.ColSpec("long", "rows")]),
+        outputs=columns,
+        params=kinds.ParamSchema(
+            [kinds.ParamSpec("seed", "long", 0), kinds.ParamSpec("where", "string", "{}")]
+        ),
+    )
+
+
+def _kind(kind: pa.DataType) -> str:
+    """MLflow has no decimal or date type."""
+    names = {
+        "boolean": pa.types.is_boolean,
+        "long": pa.types.is_integer,
+        "datetime": pa.types.is_temporal,
+        "string": pa.types.is_string,
+    }
+    return next((name for name, fits in names.items() if fits(kind)), "double")

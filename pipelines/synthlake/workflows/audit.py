@@ -1,0 +1,46 @@
+"""synthlake audit: a lower bound on a method's ε. It reads no real table."""
+
+from functools import partial
+
+from synthlake.audit import attacks
+from synthlake.config import AuditSettings
+from synthlake.engines.spark import run_tasks
+from synthlake.errors import SynthlakeError
+from synthlake.lakehouse.session import get_session
+from synthlake.model.plan import dump_options
+from synthlake.progress import Progress
+from synthlake.tracking.runs import experiment_id, start_run
+from synthlake.workflows.outputs import Summary
+
+
+def run(settings: AuditSettings) -> Summary:
+    plan, progress = attacks.plan_for(settings), Progress(settings.quiet)
+    tasks = partial(run_tasks, get_session())
+    with start_run(f"audit {settings.method}", experiment_id(settings.experiment)) as tracked:
+        options = {f"option.{name}": value for name, value in dump_options(plan.options).items()}
+        tracked.log(
+            settings.model_dump(include={"method", "epsilon", "delta", "runs", "canaries"})
+            | options
+        )
+        with progress.phase("audit"):
+            findings = [attacks.one_run(settings)]
+            for declared in (True, False):
+                findings.append(attacks.many_runs(settings, declared, tasks))
+                progress.step(len(findings) - 1, 2)
+        bound = max(finding.lower_bound for finding in findings)
+        tracked.log(metrics={"epsilon": settings.epsilon, "epsilon_lower_bound": bound})
+        tracked.save("audit.json", {finding.test: vars(finding) for finding in findings})
+        claim = f"ε is at least {bound:.2f} with 95% confidence, and {settings.method} claims {settings.epsilon:g}"
+        if bound > settings.epsilon:
+            raise SynthlakeError(
+                f"The audit refutes the guarantee: {claim}. Release nothing made with it."
+            )
+        blind = max(finding.ceiling for finding in findings) <= settings.epsilon
+        return {
+            **{
+                f.test.capitalize(): f"ε ≥ {f.lower_bound:.2f} (could have shown up to {f.ceiling:.2f})"
+                for f in findings
+            },
+            "Verdict": f"{'Too few runs to tell' if blind else 'Not refuted'}: {claim}.",
+            "MLflow run": tracked.location,
+        }

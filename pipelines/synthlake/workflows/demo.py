@@ -1,0 +1,49 @@
+"""synthlake demo: the main job on a simulated bank table."""
+
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from synthlake.config import DemoSettings, SynthesizeSettings, checked
+from synthlake.engines.spark import generate
+from synthlake.errors import ConfigError
+from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import get_session
+from synthlake.progress import Progress
+from synthlake.simulated import bank_rows
+from synthlake.workflows import synthesize
+from synthlake.workflows.outputs import Summary
+
+CHUNK_ROWS = 2**16
+MARK = "synthlake demo"
+
+
+def run(settings: DemoSettings) -> Summary:
+    folder = Path(settings.folder).resolve()
+    source = DeltaTable.at(str(folder / "bank"))
+    job = {
+        "source": str(source),
+        "output": str(folder / "synthetic"),
+        "target": "defaulted",
+        "overwrite": source.exists(),
+        "budget": {"ledger": str(folder / "ledger")},
+    }
+    job |= settings.model_dump(include={"method", "experiment", "quiet"})
+    with Progress(settings.quiet).phase("simulate"):
+        if source.exists() and source.describe("HISTORY")["userMetadata"] != MARK:
+            raise ConfigError(f"{source} is not an earlier demo's table. Choose another --folder.")
+        write_simulated(source, settings.rows)
+    return synthesize.run(checked(SynthesizeSettings, job))
+
+
+def write_simulated(table: DeltaTable, rows: int) -> None:
+    table.check_free(overwrite=True)
+    frame = generate(
+        get_session(), bank_rows(1).schema, -(-rows // CHUNK_ROWS), partial(_chunk, rows)
+    )
+    table.publish(frame, True, MARK)
+
+
+def _chunk(rows: int, number: int) -> pa.RecordBatch:
+    return bank_rows(min(CHUNK_ROWS, rows - number * CHUNK_ROWS), [0, number])

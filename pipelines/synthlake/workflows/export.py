@@ -1,0 +1,97 @@
+"""synthlake export: what may leave, in a fresh folder, with no Delta history and no exact score."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv, parquet
+
+from synthlake.config import ExportSettings
+from synthlake.engines.spark import SparkTable
+from synthlake.engines.tables import seeded_keys
+from synthlake.errors import ConfigError, DataError
+from synthlake.lakehouse.delta import DeltaTable
+from synthlake.model.storage import whole_folder
+from synthlake.progress import Progress
+from synthlake.report.pages import statement
+from synthlake.tracking.models import open_model
+from synthlake.tracking.runs import load_mlflow
+from synthlake.workflows.outputs import Summary, require_source
+
+# What a spreadsheet would run as a formula. A plain signed number is safe.
+FORMULA = r"^([=@\t\r]|[-+].*[^\d.\s-])"
+HOUSEKEEPING = ("OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES")
+
+
+def run(settings: ExportSettings) -> Summary:
+    folder = Path(settings.folder).resolve()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise ConfigError(f"{folder} is not empty. Export to a fresh folder.")
+    require_source(settings.table)
+    table = DeltaTable.at(settings.table)
+    version, tracked = _origin(table)
+    model = open_model(tracked.data.tags["model_uri"])
+    if not model.ledger and not settings.no_guarantee:
+        raise ConfigError(
+            f"{table} was made by {model.method!r}, which gives no privacy guarantee. "
+            "Pass --no-guarantee if it is meant to leave all the same."
+        )
+    with Progress(settings.quiet).phase("export"), whole_folder(folder) as draft:
+        rows = SparkTable.keyed(table.read(version), seeded_keys(0))
+        count = _write(rows, draft / f"rows.{settings.format}")
+        model.save(draft / "model")
+        (draft / "statement.html").write_text(
+            _statement(tracked) or statement(model), encoding="utf-8"
+        )
+    return {
+        "Folder": f"{folder} ({count:,} rows, the model and statement.html)",
+        "Guarantee": model.guarantee,
+    }
+
+
+def _origin(table: DeltaTable) -> tuple[int, Any]:
+    """The current version, and the run that wrote it. Rows from anywhere else could be real."""
+    mlflow = load_mlflow()
+    history = table.history()
+    commit = next((c for c in history if c["operation"] not in HOUSEKEEPING), {})
+    try:
+        tracked = mlflow.get_run(commit.get("userMetadata") or "none")
+    except mlflow.MlflowException:
+        tracked = None
+    if not tracked or "model_uri" not in tracked.data.tags:
+        raise DataError(
+            f"The current rows of {table} were not written by a Synthlake run that this MLflow "
+            "knows. Export an unchanged output of synthesize or sample, and check MLFLOW_TRACKING_URI."
+        )
+    return history[0]["version"], tracked
+
+
+def _statement(tracked: Any) -> str | None:
+    """The run's own has the budget's total and the noisy score, which the model lacks."""
+    mlflow = load_mlflow()
+    names = [file.path for file in mlflow.MlflowClient().list_artifacts(tracked.info.run_id)]
+    uri = f"{tracked.info.artifact_uri}/statement.html"
+    return str(mlflow.artifacts.load_text(uri)) if "statement.html" in names else None
+
+
+def _write(rows: SparkTable, path: Path) -> int:
+    as_text, count = path.suffix == ".csv", 0
+    names = rows.schema.names
+    schema = pa.schema(
+        zip(
+            _inert(pa.array(names)).to_pylist() if as_text else names,
+            rows.schema.types,
+            strict=True,
+        )
+    )
+    with (csv.CSVWriter if as_text else parquet.ParquetWriter)(path, schema) as writer:
+        for batch in rows.stream():
+            columns = [_inert(c) if as_text and c.type == pa.string() else c for c in batch.columns]
+            writer.write_batch(pa.record_batch(columns, schema=schema))
+            count += len(batch)
+    return count
+
+
+def _inert(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, FORMULA, r"'\1")

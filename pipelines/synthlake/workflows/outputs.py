@@ -1,0 +1,48 @@
+"""Checks and wording that the commands share."""
+
+from pathlib import Path
+
+from synthlake.errors import ConfigError, DataError
+from synthlake.lakehouse.delta import DeltaTable, is_path, local_path
+
+Summary = dict[str, str]
+
+
+def claim_output(output: str, overwrite: bool, source: str | None) -> DeltaTable:
+    """The output table, once it is known that writing it destroys nothing unasked."""
+    table = DeltaTable.at(output)
+    if source:
+        read = DeltaTable.at(source)
+        same = str(read) == str(table) if table.path else str(read).lower() == str(table).lower()
+        if not (same or (read.folder and table.folder)) and table.exists():
+            # One table can go by several names.
+            same = table.describe("DETAIL").get("id", "") == read.describe("DETAIL").get("id")
+        if same or overlap(read.folder, table.folder):
+            raise ConfigError(
+                f"The output {output} is, holds or lies in the source. Choose another output."
+            )
+    table.check_free(overwrite)
+    return table
+
+
+def require_source(source: str) -> None:
+    """Fail on a wrong path before Spark takes its seconds to start."""
+    if is_path(source) and (path := local_path(source)) and not path.exists():
+        raise DataError(f"There is no file or table at {source}. Check the path.")
+
+
+def overlap(one: Path | None, other: Path | None) -> bool:
+    return bool(one and other and (one.is_relative_to(other) or other.is_relative_to(one)))
+
+
+def claim_report(report: str | None) -> Path | None:
+    if report is None:
+        return None
+    if not report.lower().endswith((".html", ".htm")) or Path(report).is_dir():
+        raise ConfigError(f"The report is an HTML file, so end its name in .html, not {report!r}.")
+    return Path(report).resolve()
+
+
+def write_report(path: Path, html: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(html, encoding="utf-8")

@@ -1,0 +1,166 @@
+"""synthlake sweep: methods × settings × repeats, one fit per Spark task, resumed from MLflow."""
+
+import hashlib
+import json
+import math
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from synthlake.config import FitSettings, SweepSettings, checked
+from synthlake.engines.engine import Engine, at_most
+from synthlake.engines.spark import tasks_as_done
+from synthlake.engines.tables import as_table, seeded_keys
+from synthlake.errors import ConfigError, SynthlakeError
+from synthlake.evaluation.evaluate import evaluate
+from synthlake.lakehouse.budgets import StoredLedger
+from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.sources import open_source
+from synthlake.model.fit import fit
+from synthlake.model.plan import Plan
+from synthlake.privacy.ledger import NoGuarantee
+from synthlake.progress import Progress
+from synthlake.report.run import TITLES
+from synthlake.report.sweep import WARNING, SweepReport
+from synthlake.tracking.batches import Batch
+from synthlake.workflows.outputs import (
+    Summary,
+    claim_output,
+    claim_report,
+    require_source,
+    write_report,
+)
+
+MAX_CELLS = 10_000_000  # every task holds the table, so a larger one is sampled
+SHARED = ("target", "declare", "columns", "unit", "max_rows_per_unit", "rules", "locale")
+METRICS = ("epsilon", *TITLES, "auc_real", "r2_real", "identifiability_real", "seconds_fit")
+
+
+@dataclass(frozen=True)
+class Trial:
+    params: dict[str, Any]
+    plan: Plan
+
+
+def run(settings: SweepSettings) -> Summary:
+    trials, progress = _trials(settings), Progress(settings.quiet)
+    report = claim_report(settings.report)
+    require_source(settings.source)
+    with progress.phase("open"):
+        # A sweep releases nothing, so its holdout may repeat, which keeps reruns comparable.
+        keys = seeded_keys(settings.seed)
+        source = open_source(settings.source, settings.csv, keys, settings.filter)
+        given = {name: declared.type for name, declared in settings.declare.items()}
+        table = trials[0].plan.prepare(source.with_types(source.table, NoGuarantee(), given), keys)
+        same = settings.model_dump(include={*SHARED, "holdout", "seed", "distance", "filter"})
+        batch = Batch("sweep", _key([source.id, source.stamp, same]), settings.experiment)
+        output = claim_output(settings.output, True, settings.source)
+        if not batch.wrote(output.describe("HISTORY").get("userMetadata")):
+            output.check_free(settings.overwrite)
+        count = table.count()
+        table = at_most(table, count, MAX_CELLS / len(table.schema)).local()
+    spark = get_session()
+    with batch.start(
+        {"source": source.name, "source_version": source.version, "target": settings.target}
+    ) as parent:
+        results = batch.finished(parent)
+        missing = {
+            key: t for t in trials if (key := _key(t.plan.settings.model_dump())) not in results
+        }
+        if budgets := [t.plan.budget for t in missing.values() if t.plan.budget]:
+            epsilon, delta = map(math.fsum, zip(*budgets, strict=True))
+            StoredLedger(settings.budget, source.id).charge(
+                epsilon, delta, "sweep", parent.id, "sweep"
+            )
+        task = partial(_fit_and_score, *table.split(settings.holdout), settings)
+        errors = {}
+        with progress.phase("fits"):
+            for done, (key, outcome) in enumerate(tasks_as_done(spark, task, missing), 1):
+                batch.record(parent, key, missing[key].params, outcome)
+                (results if isinstance(outcome, dict) else errors)[key] = outcome
+                progress.step(done, len(missing))
+        rows = [
+            t.params | {"metrics": results.get(key, {}), "error": errors.get(key)}
+            for t in trials
+            for key in [_key(t.plan.settings.model_dump())]
+        ]
+        columns = ", ".join(f"{name} double" for name in METRICS)
+        frame = spark.createDataFrame(
+            [
+                [r[n] for n in ("method", "vary", "value", "repeat", "error")]
+                + [r["metrics"].get(n) for n in METRICS]
+                for r in rows
+            ],
+            f"method string, vary string, value string, repeat int, error string, {columns}",
+        )
+        output.publish(frame, True, parent.id)
+        found = SweepReport(rows)
+        html = found.html(f"{source.name}, {table.count():,} of {count:,} rows. Run {parent.id}.")
+        parent.save("inside/report.html", html)
+        if figure := found.figure():
+            parent.client.log_figure(
+                parent.id, figure, "inside/trade-off.png", save_kwargs={"dpi": 120}
+            )
+        if report:
+            write_report(report, html)
+        if errors:
+            raise SynthlakeError(
+                f"{len(errors)} of {len(trials)} fits failed. The others are in {output}; run again "
+                f"to retry these. The first: {found.failures[0]}"
+            )
+        return {
+            "Fits": f"{len(missing)} made, {len(trials) - len(missing)} already done",
+            "Results": str(output),
+            "Report": f"{report or 'inside/report.html in the run'} (stays inside)",
+            "MLflow run": parent.location,
+            "Privacy": WARNING,
+        }
+
+
+def _trials(settings: SweepSettings) -> list[Trial]:
+    trials = []
+    for grid in settings.grids:
+        for value in grid.values:
+            given = settings.model_dump(include=set(SHARED)) | grid.model_dump(
+                include={"method", "epsilon", "options"}
+            )
+            (given if grid.vary == "epsilon" else given["options"])[grid.vary] = value
+            if Plan.of(checked(FitSettings, given)).budget:
+                given["delta"] = settings.delta
+            for repeat in range(settings.repeats):
+                plan = Plan.of(
+                    checked(FitSettings, given | {"seed": (settings.seed + repeat) % 2**32})
+                )
+                params = {
+                    "method": grid.method,
+                    "vary": grid.vary,
+                    "value": str(value),
+                    "repeat": repeat,
+                }
+                trials.append(Trial(params | {grid.vary: value}, plan))
+    if len({_key(trial.plan.settings.model_dump()) for trial in trials}) < len(trials):
+        raise ConfigError("The grids name the same fit twice. Remove the repeated value.")
+    return trials
+
+
+def _key(described: Any) -> str:
+    return hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode()).hexdigest()[
+        :24
+    ]
+
+
+def _fit_and_score(
+    train: Engine, holdout: Engine, settings: SweepSettings, trial: Trial
+) -> dict[str, float]:
+    started, quiet = time.perf_counter(), Progress(quiet=True)
+    model = fit(train, trial.plan, trial.plan.ledger(), quiet)
+    spent = {"seconds_fit": time.perf_counter() - started}
+    if model.ledger:
+        spent |= {name: model.ledger[name] for name in ("epsilon", "delta")}
+    made = model.sampler(train.count(), trial.plan.settings.seed, source=train).table()
+    synthetic = as_table(made, seeded_keys(0))
+    scored = evaluate(
+        train, holdout, synthetic, settings.target, settings.distance, quiet, model.domain.replaced
+    )
+    return spent | scored.metrics
