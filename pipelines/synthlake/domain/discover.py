@@ -21,7 +21,7 @@ from synthlake.privacy.ledger import Releaser
 
 ROW_COUNT_SHARE = 0.01
 FEWEST_ROWS = 10
-TAIL = [0.12]
+TAIL_SHARE, TAIL_LABEL = 0.12, 0.005  # spent on long tails, if it reaches labels this rare
 REMEDY = "Declare categories and bounds, use fewer columns, or raise ε."
 
 
@@ -88,9 +88,12 @@ def _find_labels(probes: list[tuple[LabelProbe, list[Any]]], allowance: Allowanc
         if max(0.04 * allowance.rows, 4 * p.rest_sigma) < p.rest[0] < allowance.rows / 2
     ]
     for probe in tailed:
-        cost = TAIL[0] * allowance.ledger.total / allowance.rho / len(tailed)
-        if cost > 3 * saved / len(unsure):
-            probe.look_closer(allowance, cost)
+        rho = TAIL_SHARE * allowance.ledger.total / len(tailed)
+        reached = (
+            allowance.ledger.threshold(rho, allowance.delta_share) < TAIL_LABEL * allowance.rows
+        )
+        if reached and rho / allowance.rho > 3 * saved / len(unsure):
+            probe.look_closer(allowance, rho / allowance.rho)
 
 
 def _count(columns: list[int], counters: list[Counter], batch: pa.RecordBatch) -> list[Any]:

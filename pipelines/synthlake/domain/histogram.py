@@ -70,6 +70,9 @@ def plan_cells(
 ) -> np.ndarray:
     """Cut live cells, at points of `grid`, into pieces of about `target` rows."""
     pieces = np.where(parents.live, np.rint(parents.mass / target), 1)
+    # A full cell beside an empty one may hold the end of the values, which is worth finding.
+    ends = parents.live & beside(~parents.live) & (parents.mass > target)
+    pieces = np.where(ends, np.maximum(pieces, 3), pieces)
     # Small whole numbers are often codes, which must not be blended.
     codes = (parents.widths <= 8) & (parents.mass > 2 * parents.noise * parents.widths)
     cuts = parents.cut(np.where(codes & parents.live, parents.widths, pieces))

@@ -21,6 +21,13 @@ class Rows:
         units = None if self.units is None else self.units[index]
         return Rows(self.codes[index], self.offsets[index], units)
 
+    def unit_numbers(self) -> np.ndarray:
+        """Each row's unit, numbered from 0 in order of appearance."""
+        if self.units is None:
+            return np.arange(len(self))
+        _, first, unit = np.unique(self.units, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[unit]
+
     @staticmethod
     def of(codes: np.ndarray) -> "Rows":
         return Rows(codes, np.empty((len(codes), 0), np.float32))

@@ -25,7 +25,7 @@ from synthlake.privacy.ledger import Releaser
 
 LABEL_SHARE = 1 / 5000  # rarer labels are pooled, which bounds a column's list
 HEAVY_SHARE = 1 / 500
-GRID_CELLS = 2**14
+GRID_CELLS = 2**16
 MAX_CELLS = 512
 
 Counter = Callable[[pa.Array], list[Any]]
@@ -46,11 +46,11 @@ class Allowance:
         return self.ledger.counts(f"domain: {step}", exact, rho), self.ledger.sigma(rho)
 
     def frequent(
-        self, step: str, exact: np.ndarray, cost: float, share: float
+        self, step: str, values: np.ndarray, exact: np.ndarray, cost: float, share: float
     ) -> tuple[np.ndarray, np.ndarray, float]:
-        rho, floor = self.rho * cost, int(share * self.most_rows) + (share == HEAVY_SHARE) * 4
-        kept, noisy = self.ledger.frequent(f"domain: {step}", exact, rho, self.delta_share, floor)
-        return kept, noisy, self.ledger.sigma(rho)
+        rho, floor = self.rho * cost, int(share * self.most_rows)
+        found = self.ledger.frequent(f"domain: {step}", values, exact, rho, self.delta_share, floor)
+        return *found, self.ledger.sigma(rho)
 
 
 def _live_special(noisy: np.ndarray, sigma: float, possible: list[bool]) -> np.ndarray:
@@ -92,24 +92,14 @@ class LabelProbe:
 
     def glance(self, counted: list[Any], allowance: Allowance) -> bool:
         """A cheap first look. Returns whether labels seem to be left, worth a closer one."""
-        self.exact = exact = counted[0]
+        self.exact = counted[0]
         if self.public:
             return False
-        self.kept, self.common, self.sigma = allowance.frequent(
-            "categories", exact[:-2], self.GLANCE, LABEL_SHARE
-        )
-        self.rest, self.rest_sigma = allowance.counts(
-            "rare labels and nulls", self._left(), self.REST
-        )
+        self._look(allowance, self.GLANCE, self.REST)
         return bool(self.sigma and self.rest[0] > 1.5 * self.rest_sigma)
 
     def look_closer(self, allowance: Allowance, cost: float) -> None:
-        self.kept, self.common, self.sigma = allowance.frequent(
-            "categories", self.exact[:-2], 0.9 * cost, LABEL_SHARE
-        )
-        self.rest, self.rest_sigma = allowance.counts(
-            "rare labels and nulls", self._left(), 0.1 * cost
-        )
+        self._look(allowance, 0.9 * cost, 0.1 * cost)
 
     def finish(self, counted: list[Any], allowance: Allowance) -> Feature:
         if self.public:
@@ -117,7 +107,7 @@ class LabelProbe:
             values, common = self.values, np.maximum(noisy[:-2], max(sigma / 4, 1e-9))
             rest = _live_special(noisy[-2:], sigma, [False, self.field.nullable])
         else:
-            values, common, sigma = self.values.take(self.kept), self.common, self.sigma
+            values, common, sigma = self.kept, self.common, self.sigma
             rest = _live_special(self.rest, self.rest_sigma, [True, self.field.nullable])
             if not len(values) and not rest.any():
                 rest[0] = 1
@@ -125,8 +115,16 @@ class LabelProbe:
         codes = np.arange(len(weights))
         return Labels(column=self.column, values=values, weights=weights, sigma=sigma, codes=codes)
 
-    def _left(self) -> np.ndarray:
-        return np.array([self.exact[:-1].sum() - self.exact[self.kept].sum(), self.exact[-1]])
+    def _look(self, allowance: Allowance, cost: float, rest_cost: float) -> None:
+        exact, candidates = self.exact, self.values.to_numpy(zero_copy_only=False)
+        kept, self.common, self.sigma = allowance.frequent(
+            "categories", candidates, exact[:-2], cost, LABEL_SHARE
+        )
+        self.kept = pa.array(kept, self.field.type)
+        left = exact[:-1].sum() - exact[np.searchsorted(candidates, kept)].sum()
+        self.rest, self.rest_sigma = allowance.counts(
+            "rare labels and nulls", np.array([left, exact[-1]]), rest_cost
+        )
 
 
 def _count_nulls(column: pa.Array) -> list[Any]:
@@ -211,7 +209,8 @@ class NumberProbe:
         noisy, sigma = allowance.counts("ranges", exact, self.OCTAVES)
         live = histogram.occupied(starts, noisy, sigma)
         self.octaves = Histogram(starts, self.axis.high, noisy, np.full(len(noisy), sigma), live)
-        share = np.where(live, noisy, 0) / max(noisy[live].sum(), 1)
+        share = np.maximum(noisy * live, 0)
+        share /= max(share.sum(), 1)
         pieces = np.where(self.octaves.searched, 2 ** np.ceil(np.log2(share * GRID_CELLS + 64)), 1)
         self.grid = np.union1d(self.octaves.cut(pieces), self._even_cells())
         self.candidates = candidates.sort().to_numpy()
@@ -230,9 +229,9 @@ class NumberProbe:
             return noisy[:-2], _live_special(noisy[-2:], sigma, possible), sigma
 
         kept, heavy_mass, heavy_sigma = allowance.frequent(
-            "common values", held, self.HEAVY, HEAVY_SHARE
+            "common values", self.candidates, held, self.HEAVY, HEAVY_SHARE
         )
-        heavy = self.axis.ticks(self.candidates[kept])
+        heavy = self.axis.ticks(kept)
         cells = _without(self.octaves, heavy, heavy_mass, heavy_sigma)
         sigma = allowance.ledger.sigma(allowance.rho * self.CELLS)
         target = max(allowance.rows / MAX_CELLS, 7 * sigma, 2)

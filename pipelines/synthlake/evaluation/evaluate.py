@@ -112,7 +112,7 @@ def evaluate(
     scores |= found | {"detection": likeness.detection_score(view, real, held, made, shuffled)}
     reporter.step(5, 10)
     sides = [
-        risk.Side(table, size, rng.permutation(matrix))
+        risk.Side(table, size, np.random.default_rng(0).permutation(matrix))
         for (table, size, _), matrix in zip(pulled.values(), (real, held, made), strict=True)
     ]
     scores |= risk.risk_scores(view, sides[0], sides[1], sides[2], shuffled, column)

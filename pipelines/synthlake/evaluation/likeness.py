@@ -7,6 +7,7 @@ import numpy as np
 
 from synthlake.evaluation import trees
 from synthlake.evaluation.score import Score, around, auc_score, bootstrap_error
+from synthlake.evaluation.threads import in_parallel
 from synthlake.evaluation.view import View
 
 MAX_PAIRS = 1000  # a wide table is scored on this many pairs, drawn at random
@@ -96,5 +97,5 @@ def detection_score(
         model = trees.boost(rows[seen], view.labelled, labels[seen], 2)
         return auc_score(labels[held], trees.predict(model, rows[held], view.labelled))
 
-    made, fresh, independent = trees.in_parallel(detect, (synthetic, train, shuffled))
+    made, fresh, independent = in_parallel(detect, (synthetic, train, shuffled))
     return made.beside(fresh.value, independent.value)

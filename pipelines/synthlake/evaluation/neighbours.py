@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from synthlake.evaluation.threads import in_parallel
+
 BLOCK_CELLS = 2**21
 
 
@@ -32,13 +34,14 @@ def nearest(
     left = np.hstack([queries, np.ones((len(queries), 1))]).astype(kind)
     found = np.zeros((len(queries), min(rank, len(among))), int)
     step = max(BLOCK_CELLS // len(among), 64)
-    gaps = np.empty((step, len(among)), kind)
-    for start in range(0, len(queries), step):
-        block = left[start : start + step]
-        gap = np.matmul(block, right, out=gaps[: len(block)])
+
+    def search(start: int) -> None:
+        gaps = left[start : start + step] @ right
         for column in found[start : start + step].T:
-            column[:] = gap.argmin(1)
-            gap[np.arange(len(block)), column] = np.inf
+            column[:] = gaps.argmin(1)
+            gaps[np.arange(len(gaps)), column] = np.inf
+
+    in_parallel(search, range(0, len(queries), step))
     for place, column in enumerate(found.T):
         distances[:, place] = np.linalg.norm(queries - among[column], axis=1)
     return Nearest(np.sort(distances), found[:, 0] if answers is None else answers[found[:, 0]])

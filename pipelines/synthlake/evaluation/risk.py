@@ -76,7 +76,7 @@ def risk_scores(
     # Whichever of the two tables is larger would be nearer for that reason alone.
     size = min(train.size, test.size)
     asks = [Search(fake), Search(shuffled[: min(asking, SIDE_QUERIES)])]
-    to_train, to_test = (_search(view, _thinned(side, size), asks)[0] for side in (train, test))
+    to_train, to_test = (_search_some(view, side, size, asks) for side in (train, test))
 
     def beside_shuffled(search: Search) -> Nearest:
         return search.run(view, shuffled)
@@ -141,8 +141,10 @@ def _hashes(matrix: np.ndarray) -> np.ndarray:
     return pd.util.hash_pandas_object(pd.DataFrame(matrix), index=False).to_numpy()
 
 
-def _thinned(side: Side, size: int) -> Engine:
-    return at_most(side.table, side.size, size)
+def _search_some(view: View, side: Side, size: int, searches: list[Search]) -> list[Nearest]:
+    if size <= len(side.sample):
+        return [search.run(view, side.sample[:size]) for search in searches]
+    return _search(view, at_most(side.table, side.size, size), searches)[0]
 
 
 def _nearer(to_train: Nearest, to_test: Nearest) -> np.ndarray:

@@ -1,15 +1,7 @@
 """LightGBM with its default settings, one thread per model."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
 import lightgbm
 import numpy as np
-from threadpoolctl import threadpool_info
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def boost(
@@ -36,13 +28,6 @@ def boost(
 
 def predict(model: lightgbm.Booster, features: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     return np.asarray(model.predict(_known(features, labelled), num_threads=1))
-
-
-def in_parallel(task: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """On as many threads as this process may use, which in a Spark task is one."""
-    allowed = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-    with ThreadPoolExecutor(min(allowed, default=1)) as pool:
-        return list(pool.map(task, items))
 
 
 def _known(features: np.ndarray, labelled: np.ndarray) -> np.ndarray:

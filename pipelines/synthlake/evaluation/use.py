@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 from synthlake.evaluation import trees
 from synthlake.evaluation.score import Score, around, auc_of, bootstrap_error
+from synthlake.evaluation.threads import in_parallel
 from synthlake.evaluation.view import View
 
 FOLDS = 4
@@ -84,7 +85,7 @@ def use_scores(
         model = trees.boost(inputs[rows], task.labelled, outcome[rows], task.class_count)
         return trees.predict(model, features, task.labelled)
 
-    predictions = trees.in_parallel(predict, fits)
+    predictions = in_parallel(predict, fits)
     figures = np.array([_measure(task, truth, predicted, slice(None)) for predicted in predictions])
     real, independent = figures[-FOLDS - 1 : -1].mean(0), figures[-1]
     if why:

@@ -29,10 +29,10 @@ def home() -> Path:
     return Path(os.environ.get("SYNTHLAKE_HOME") or Path.home() / ".synthlake")
 
 
-def require(*modules: str) -> None:
+def require(*modules: str, extra: str = "local") -> None:
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:
         raise SetupError(
-            f"This needs {' and '.join(missing)}. Install Synthlake with its `local` extra."
+            f"This needs {' and '.join(missing)}. Install Synthlake with its `{extra}` extra."
         )
 
 

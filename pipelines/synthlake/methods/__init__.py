@@ -19,9 +19,12 @@ METHODS = {
     "ctgan": "synthlake.methods.ctgan",
     "tvae": "synthlake.methods.tvae",
 }
+BASELINES = {
+    name: f"synthlake.methods.baselines.{name}" for name in ("clbn", "medgan", "veegan", "tablegan")
+}
 
 
 def find(name: str) -> Method:
-    if name not in METHODS:
+    if name not in METHODS | BASELINES:
         raise ConfigError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
-    return cast(Method, importlib.import_module(METHODS[name]))
+    return cast(Method, importlib.import_module((METHODS | BASELINES)[name]))

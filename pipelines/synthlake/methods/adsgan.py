@@ -19,9 +19,7 @@ from synthlake.methods.neural.space import Data
 
 PRIVATE = False
 NEEDS_SOURCE = True
-H = dict(
-    loss="wasserstein", bal=0.5, dlr=5e-3, glr=1e-3, gp=0.3, keep=7, ch=128, avg=0.1, cap=4.0, ks=4
-)
+FARTHEST = 4.0  # the cap on one squared gap
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Options:
     bins: int = option(24, ge=2, le=128)
     steps: int = option(1500, ge=1)
     batch: int = option(384, ge=1)
+    penalty: float = option(0.3, ge=0)  # the weight of the gradient penalty; the paper has 10
     hidden: int = option(128, ge=1)
 
 
@@ -51,7 +50,7 @@ class Rewriter(nn.Module):
         self.register_buffer("positions", torch.tensor(layout.positions).float(), persistent=False)
 
     def forward(self, real: Tensor, classes: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        keep = (H["keep"] + H["ks"] * self.keep)[self.space.owner] * real[:, : self.space.codes]
+        keep = (7 + 4 * self.keep)[self.space.owner] * real[:, : self.space.codes]
         return self.generator(torch.cat([draws, real], 1), classes, keep)
 
     def distance(self, real: Tensor, shares: Tensor) -> Tensor:
@@ -63,7 +62,7 @@ class Rewriter(nn.Module):
         hot, member = real[:, : self.space.codes], self.space.member
         own = (hot * self.positions) @ member @ member.T
         both_numbers = ((hot * self.is_number) @ member @ member.T) * self.is_number
-        gaps = (self.positions - own).square().clamp(max=H["cap"])
+        gaps = (self.positions - own).square().clamp(max=FARTHEST)
         costs = torch.lerp(1 - hot, gaps, both_numbers)
         return ((costs * shares).sum(1) + 0.1).sqrt()
 
@@ -75,13 +74,13 @@ def fit(job: Job, options: Options) -> Weights:
 def _train(options: Options, run: Training) -> Weights:
     rewriter = Rewriter(run.layout, options.hidden).to(run.device)
     space = rewriter.space
-    critic = Adversary(space.width, H["ch"], H["loss"], H["gp"]).to(run.device)
+    critic = Adversary(space.width, options.hidden, "wasserstein", options.penalty).to(run.device)
     data = Data(space, run.rows)
-    critic_adam = Adam(critic.parameters(), H["dlr"])
-    rewriter_adam = Adam(rewriter.parameters(), H["glr"])
-    average = Average(rewriter, options.steps * H["avg"])
+    critic_adam = Adam(critic.parameters(), 5e-3)
+    rewriter_adam = Adam(rewriter.parameters(), 1e-3)
+    average = Average(rewriter, options.steps / 10)
     for _ in run.steps(options.steps):
-        index = data.pick_by_class(options.batch, H["bal"])
+        index = data.pick_by_class(options.batch)
         real, draws = data[index], torch.randn(options.batch, NOISE, device=run.device)
         shares, offsets = rewriter(real, data.classes[index], draws)
         fake = harden(space, shares, offsets)

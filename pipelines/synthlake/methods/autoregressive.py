@@ -20,15 +20,17 @@ from synthlake.methods.neural.parts import Adam, Average, in_blocks, restored
 PRIVATE = False
 HELD_OUT, MOST_HELD_OUT = 0.1, 2000
 PATIENCE = 3
-H = dict(rate=1e-2, decay=0.1, tw=4.0, check=100, init=0.1, waves=6, span=100, own=0.3)
+CHECK_EVERY = 100
+WAVES = 6
+TARGET_WEIGHT = 3.0  # of the target in the loss, since predicting it is what the table is for
 
 
 @dataclass(frozen=True)
 class Options:
     bins: int = option(32, ge=2, le=128)
-    steps: int = option(1500, ge=1)  # at most
+    steps: int = option(1200, ge=1)  # at most
     batch: int = option(256, ge=1)
-    hidden: int = option(96, ge=1)
+    hidden: int = option(192, ge=1)
 
 
 class Network(nn.Module):
@@ -47,22 +49,17 @@ class Network(nn.Module):
         )
         prior = np.full((features, 1, size), -1e4, np.float32)
         # Each code has its own weights, and neighbouring bins also share a few slow waves.
-        waves = H["waves"]
-        basis = np.zeros((features, size, size + waves), np.float32)
+        basis = np.zeros((features, size, size + WAVES), np.float32)
         for place, feature in enumerate(order):
-            count, ordered = layout.sizes[feature], layout.ordered[feature]
-            prior[place, 0, :count] = np.log(layout.shares[layout.span(feature)])
-            basis[place, :, :size] = np.eye(size)
-            if ordered > waves:
-                angles = np.outer((np.arange(ordered) + 0.5) / ordered, np.arange(1, waves + 1))
-                basis[place, :ordered] *= H["own"]
-                basis[place, :ordered, size:] = (
-                    np.cos(np.pi * angles) / np.arange(1, waves + 1) ** 0.5
-                )
+            count, span = layout.sizes[feature], layout.span(feature)
+            waves = _waves(count, layout.ordered[feature])
+            prior[place, 0, :count] = np.log(layout.shares[span])
+            basis[place, :count, :count] = np.diag(np.where(waves.any(1), 0.3, 1))
+            basis[place, :count, size:] = waves
         for name, value in {"order": order, "basis": basis, "prior": prior}.items():
             self.register_buffer(name, torch.from_numpy(value), persistent=False)
-        self.inward = nn.Parameter(H["init"] * torch.randn(features, size + waves, hidden))
-        self.outward = nn.Parameter(0.01 * torch.randn(features, size + waves, hidden))
+        self.inward = nn.Parameter(0.1 * torch.randn(features, size + WAVES, hidden))
+        self.outward = nn.Parameter(0.01 * torch.randn(features, size + WAVES, hidden))
         self.hidden_bias = nn.Parameter(torch.zeros(features, 1, hidden))
         self.bias = nn.Parameter(torch.zeros(features, 1, size))
 
@@ -81,6 +78,13 @@ class Network(nn.Module):
         return cross_entropy(logits, codes, reduction="none").mean(1)
 
 
+def _waves(codes: int, ordered: int) -> np.ndarray:
+    waves, speeds = np.zeros((codes, WAVES)), np.arange(1, WAVES + 1)
+    if ordered > WAVES:
+        waves[:ordered] = np.cos(np.pi * np.outer((np.arange(ordered) + 0.5) / ordered, speeds))
+    return waves / speeds**0.5
+
+
 def fit(job: Job, options: Options) -> Weights:
     return job.train(partial(_train, options))
 
@@ -93,10 +97,10 @@ def _train(options: Options, run: Training) -> Weights:
     cut = max(min(int(HELD_OUT * codes.shape[1]), MOST_HELD_OUT), 1)
     held, seen = codes[:, :cut].long(), codes[:, cut:]
     weight = torch.ones(len(codes), device=run.device)
-    weight[-1] = 1 if run.layout.target is None else H["tw"]
+    weight[-1] = 1 if run.layout.target is None else TARGET_WEIGHT
     batch = min(options.batch, seen.shape[1])
-    every = int(np.clip(seen.shape[1] // batch, 5, H["check"]))
-    adam = Adam(network.parameters(), H["rate"], momentum=0.9, decay=H["decay"])
+    every = int(np.clip(seen.shape[1] // batch, 5, CHECK_EVERY))
+    adam = Adam(network.parameters(), 1e-2, momentum=0.9, decay=0.1)
     average = Average(network, every)
     best, kept, misses, queue = math.inf, average.weights(), 0, []
     for step in run.steps(options.steps):
@@ -118,8 +122,6 @@ def _train(options: Options, run: Training) -> Weights:
         if misses == PATIENCE:
             run.reporter.say(f"Stopped after {step + 1} steps: held-out rows got no likelier.")
             break
-    if H.get("v"):
-        print(step, best / cut)
     return kept
 
 

@@ -22,7 +22,6 @@ from synthlake.methods.neural.space import Data, draw_within
 
 PRIVATE = False
 HEAD_START = 6.0  # added to the logit of the condition, which the generator must repeat
-H = dict(tw=1, gp=0.5, dlr=4, avg=0.1, decay=0.0)
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,12 @@ class Options:
     condition: Literal["log_frequency", "frequency", "none"] = "log_frequency"
     loss: Loss = "wasserstein"
     pack: int = option(1, ge=1, le=64)  # rows that the critic judges together (PacGAN)
-    steps: int = option(2500, ge=1)
+    steps: int = option(6000, ge=1)
     epochs: int | None = option(None, ge=1)  # replaces steps
     batch: int = option(400, ge=1)
     rate: float = option(1e-3, gt=0)
+    critic_rate: float = option(4e-3, gt=0)
+    penalty: float = option(0.5, ge=0)  # the weight of the gradient penalty; the paper has 10
     hidden: int = option(128, ge=1)
 
 
@@ -69,9 +70,8 @@ class Conditions:
         odds = self.sizes.log1p() if by_logarithm else self.sizes.float()
         odds = odds / (odds @ space.member)[space.owner]
         if by_logarithm and (target := space.layout.target) is not None:
-            odds[space.layout.span(target)] *= (
-                max(flat.shape[1] - 1, 1) * H["tw"]
-            )  # half of all draws
+            # The target is the chosen column in half of all draws.
+            odds[space.layout.span(target)] *= max(flat.shape[1] - 1, 1)
         self.odds = odds[self.codes]
 
     def draw(self, size: int) -> tuple[Tensor, Tensor]:
@@ -99,16 +99,13 @@ def _train(options: Options, run: Training) -> Weights:
     space = generator.to(run.device).space
     data = Data(space, run.rows)
     conditions = Conditions(data, codes, options.condition == "log_frequency")
-    critic = Adversary(
-        space.width + len(codes), options.hidden, options.loss, H["gp"], options.pack
-    )
-    critic_adam = Adam(
-        critic.to(run.device).parameters(), H["dlr"] * options.rate, decay=H["decay"]
-    )
+    width = space.width + len(codes)
+    critic = Adversary(width, options.hidden, options.loss, options.penalty, options.pack)
+    critic_adam = Adam(critic.to(run.device).parameters(), options.critic_rate)
     generator_adam = Adam(generator.parameters(), options.rate)
     batch = -(-options.batch // options.pack) * options.pack
     steps = steps_for(options.epochs, len(data), batch, options.steps)
-    average = Average(generator, steps * H["avg"])
+    average = Average(generator, steps / 10)
     for _ in run.steps(steps):
         index, condition = conditions.draw(batch)
         draws = torch.randn(batch, NOISE, device=run.device)

@@ -17,7 +17,8 @@ from synthlake.methods.neural.space import Data
 from synthlake.privacy.training import GradientNoise
 
 PRIVATE = True
-H = dict(gain=2.0, dlr=2e-2, glr=1e-3, decay=1, gb=256, every=1, fb=512, avg=0.25, mom=0.5)
+FAKE_ROWS = 512
+WEIGHT_LIMIT = 0.2  # the paper keeps its critic Lipschitz by clamping the weights
 
 
 @dataclass(frozen=True)
@@ -41,32 +42,29 @@ def fit(job: Job, options: Options) -> Weights:
 def _train(options: Options, noise: GradientNoise, expected: float, run: Training) -> Weights:
     generator = Generator(run.layout, options.hidden).to(run.device)
     space = generator.space
-    critic = SmallCritic(space, options.critic_hidden, H["gain"]).to(run.device)
+    critic = SmallCritic(space, options.critic_hidden, gain=2).to(run.device)
     data, units = Data(space, run.rows), Units(run.rows)
-    critic_adam = Adam(critic.parameters(), H["dlr"], H["mom"], decay=H["decay"])
-    generator_adam = Adam(generator.parameters(), H["glr"])
-    average = Average(generator, options.steps * H["avg"] / H["every"] / 2)
+    # A quick critic whose old noise decays, against a slow generator that averages the rest.
+    critic_adam = Adam(critic.parameters(), 2e-2, decay=1)
+    generator_adam = Adam(generator.parameters(), 1e-3)
+    average = Average(generator, options.steps / 8)
     sizes = [parameter.numel() for parameter in critic.parameters()]
     clipped = partial(critic.clipped_gradient, loss=options.loss, clip=options.clip)
 
-    for step in run.steps(options.steps):
+    for _ in run.steps(options.steps):
         index = torch.from_numpy(units.rows_of(noise.batch(len(units)))).to(run.device)
         real = clipped(data[index], data.classes[index], real=True)
-        classes = space.draw_classes(H["fb"])
+        released = noise.release(torch.cat([part.ravel() for part in real]).cpu().numpy())
+        # The divisor is the expected batch size. The true size is private.
+        means = torch.from_numpy(released / expected).float().to(run.device).split(sizes)
+        classes = space.draw_classes(FAKE_ROWS)
         fake_rows = generator.fake(classes)
         # Fake rows are clipped as well, or their side of the gradient would outweigh the real one.
         fake = clipped(fake_rows.detach(), classes, real=False)
-        draws = torch.from_numpy(noise.draw(sum(sizes))).to(run.device).split(sizes)
-        # The divisor is the expected batch size. The true size is private.
-        critic_adam.step(
-            [
-                (r + n.view_as(r)).float() / expected + f / len(classes)
-                for r, n, f in zip(real, draws, fake, strict=True)
-            ]
-        )
+        critic_adam.step([m.view_as(f) + f / FAKE_ROWS for m, f in zip(means, fake, strict=True)])
         if options.loss == "wasserstein":
             for parameter in critic.parameters():
-                parameter.data.clamp_(-0.2, 0.2)
+                parameter.data.clamp_(-WEIGHT_LIMIT, WEIGHT_LIMIT)
         score = critic(fake_rows, classes)
         generator_adam.minimise((softplus(-score) if options.loss == "logistic" else -score).mean())
         average.update()
@@ -77,11 +75,9 @@ class Units:
     """Finds the rows of the units in a batch."""
 
     def __init__(self, rows: Rows) -> None:
-        keys = np.arange(len(rows)) if rows.units is None else rows.units
-        self._order = np.argsort(keys, kind="stable")
-        _, self._starts, self._sizes = np.unique(
-            keys[self._order], return_index=True, return_counts=True
-        )
+        numbers = rows.unit_numbers()
+        self._order, self._sizes = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+        self._starts = np.cumsum(self._sizes) - self._sizes
 
     def __len__(self) -> int:
         return len(self._starts)

@@ -4,6 +4,7 @@ There are thousands of linear teachers, held in one tensor. Each is refitted in 
 round: it points from the mean fake row to the mean of its own few real rows.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -18,24 +19,14 @@ from synthlake.methods.contract import Encoding, Job, Request, Training, Weights
 from synthlake.methods.neural.critic import SmallCritic
 from synthlake.methods.neural.generator import Generator, sample_generator
 from synthlake.methods.neural.parts import Adam, Average
-from synthlake.methods.neural.space import Data, Space
+from synthlake.methods.neural.space import Data
 from synthlake.privacy.training import VoteNoise
 
 PRIVATE = True
 TEACHER_CELLS = 4_000_000  # bounds the tensor of one class's teachers
-H = dict(
-    gsteps=3,
-    glr=3e-3,
-    slr=1e-2,
-    ssteps=3,
-    avg=0.25,
-    white=0.5,
-    decay=1.0,
-    gb=256,
-    sh=64,
-    load=1.0,
-    amp=3,
-)
+FAKE_ROWS, BLOCK = 1536, 8192
+STEPS = 3  # of the student, and of the generator, in each round
+GAIN = 3  # votes lean only a little either way, so the soft labels magnify them
 
 
 @dataclass(frozen=True)
@@ -51,80 +42,78 @@ class Options:
 
 
 def fit(job: Job, options: Options) -> Weights:
-    rows = job.layout.class_shares * job.training_rows / job.ledger.rows_per_unit
-    most = TEACHER_CELLS // job.layout.width
-    counts = (
-        np.full(len(rows), options.teachers or 0)
-        if options.teachers
-        else np.clip(rows * H["load"], 1, most).astype(int)
-    )
-    queries = np.full(len(rows), options.rounds * options.queries)
+    units = job.layout.class_shares * job.training_rows / job.ledger.rows_per_unit
+    counts = np.clip(units, 1, TEACHER_CELLS // job.layout.width).astype(int)
+    counts[:] = options.teachers or counts
+    queries = np.full(len(units), options.rounds * options.queries)
     noise = job.ledger.vote_noise("teachers' votes", queries)
-    # How many teachers are expected to have a row, which the noisy votes are divided by.
-    voters = np.maximum(counts * -np.expm1(-rows / counts), 1)
-    return job.train(partial(_train, options, noise, counts, voters))
+    return job.train(partial(_train, options, noise, counts, units / counts))
 
 
 class Teachers:
-    """The teachers of one class. A unit's rows all go to one of them, drawn once and in secret."""
+    """Each teacher is the mean of its rows. One with no row abstains."""
 
-    def __init__(self, data: Data, rows: Rows, group: int, count: int) -> None:
-        device = data.flat.device
+    def __init__(self, blocks: Iterable[Tensor], owners: Tensor, count: int, width: int) -> None:
+        sums = torch.zeros(count, width, device=owners.device)
+        for rows, some in zip(blocks, owners.split(BLOCK), strict=True):
+            sums.index_add_(0, some, rows)
+        sizes = torch.bincount(owners, minlength=count)
+        self.means = sums[sizes > 0] / sizes[sizes > 0, None]
+
+    @staticmethod
+    def of_class(data: Data, units: np.ndarray, group: int, count: int) -> "Teachers":
+        """A unit's rows of the class all go to one teacher, drawn once and in secret."""
         index = torch.nonzero(data.classes == group)[:, 0]
-        keys = np.arange(len(rows)) if rows.units is None else rows.units
-        units, unit_of = np.unique(keys[index.cpu().numpy()], return_inverse=True)
-        owner = torch.from_numpy(VoteNoise.teachers(len(units), count)[unit_of]).to(device)
-        sums = torch.zeros(count, data.space.width, device=device)
-        for block, owners in zip(index.split(8192), owner.split(8192), strict=True):
-            sums.index_add_(0, owners, data[block])
-        sizes = torch.bincount(owner, minlength=count)
-        self.means = sums[sizes > 0] / sizes[sizes > 0, None]  # a teacher with no row abstains
+        drawn = VoteNoise.teachers(units.max(initial=0) + 1, count)
+        owners = torch.from_numpy(drawn[units]).to(index.device)[index]
+        return Teachers(map(data.__getitem__, index.split(BLOCK)), owners, count, data.space.width)
 
-    def vote(self, queries: Tensor, centre: Tensor, scale: Tensor) -> Tensor:
+    def vote(self, queries: Tensor, fakes: Tensor) -> np.ndarray:
         """Per query, half of (votes for real − votes for fake). One unit moves it by at most 1."""
-        directions = (queries - centre) * scale
+        centre = fakes.mean(0)
+        directions = (queries - centre) / (fakes.var(0) + 0.02).sqrt()
         margins = torch.addmm(-(directions @ centre)[:, None], directions, self.means.T)
-        return margins.sign_().sum(1) / 2
+        return margins.sign_().sum(1).double().cpu().numpy() / 2
 
 
 def _train(
-    options: Options, noise: VoteNoise, counts: np.ndarray, voters: np.ndarray, run: Training
+    options: Options, noise: VoteNoise, counts: np.ndarray, loads: np.ndarray, run: Training
 ) -> Weights:
     generator = Generator(run.layout, options.hidden).to(run.device)
-    space: Space = generator.space
-    student = SmallCritic(space, H["sh"]).to(run.device)
-    data = Data(space, run.rows)
-    teachers = [Teachers(data, run.rows, group, count) for group, count in enumerate(counts)]
-    student_adam = Adam(student.parameters(), H["slr"], decay=H["decay"])
-    generator_adam = Adam(generator.parameters(), H["glr"])
-    average = Average(generator, options.rounds * H["avg"] / 2)
+    space = generator.space
+    student = SmallCritic(space, 64).to(run.device)
+    data, units = Data(space, run.rows), run.rows.unit_numbers()
+    teachers = [Teachers.of_class(data, units, group, count) for group, count in enumerate(counts)]
+    student_adam = Adam(student.parameters(), 1e-2, decay=1)
+    generator_adam = Adam(generator.parameters(), 3e-3)
+    average = Average(generator, options.rounds / 8)
     classes = torch.arange(space.classes, device=run.device).repeat_interleave(options.queries)
 
-    for number in run.steps(options.rounds):
+    # How many teachers are expected to have a row. The true number is private.
+    voters = np.maximum(counts * -np.expm1(-loads), 1)
+
+    def labels(group: int, asked: Tensor) -> np.ndarray:
+        fakes = generator.fake(classes.new_full((FAKE_ROWS,), group))
+        noisy = noise.release(teachers[group].vote(asked, fakes), group) / voters[group]
+        # Votes are lopsided even when the fakes are perfect. Teachers of fake rows show by how much.
+        count = int(FAKE_ROWS / np.clip(loads[group], 0.5, 8))
+        owners = torch.randint(count, (FAKE_ROWS,), device=run.device)
+        control = Teachers([fakes], owners, count, space.width)
+        lean = noisy - control.vote(asked, fakes) / len(control.means)
+        return lean > 0 if options.votes == "majority" else 0.5 + GAIN * lean
+
+    for _ in run.steps(options.rounds):
         with torch.no_grad():
             queries = generator.fake(classes)
-            labels = []
-            for group, asked in enumerate(queries.split(options.queries)):
-                centre = generator.fake(classes.new_full((1024,), group))
-                scale = (centre.var(0) + 0.02) ** -H["white"]
-                votes = teachers[group].vote(asked, centre.mean(0), scale)
-                noisy = noise.release(votes.double().cpu().numpy(), group)
-                labels.append(
-                    noisy > 0
-                    if options.votes == "majority"
-                    else 0.5 + H["amp"] * noisy / voters[group]
-                )
-        wanted = torch.tensor(np.concatenate(labels), dtype=torch.float32, device=run.device)
-        for _ in range(H["ssteps"]):
+            found = [labels(*asked) for asked in enumerate(queries.split(options.queries))]
+        wanted = torch.tensor(np.concatenate(found), dtype=torch.float32, device=run.device)
+        for _ in range(STEPS):
             student_adam.minimise(
                 binary_cross_entropy_with_logits(student(queries, classes), wanted)
             )
-        for _ in range(H["gsteps"]):
-            some = torch.randint(space.classes, (H["gb"],), device=run.device)
-            generator_adam.minimise(
-                -student(generator.fake(some), some).mean(),
-                1 - number / options.rounds * H.get("fade", 0),
-            )
+        for _ in range(STEPS):
+            some = torch.randint(space.classes, (256,), device=run.device)
+            generator_adam.minimise(-student(generator.fake(some), some).mean())
         average.update()
     return average.weights()
 

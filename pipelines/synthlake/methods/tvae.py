@@ -13,7 +13,6 @@ from synthlake.methods.neural.parts import Adam, Average, in_blocks, noise, rest
 from synthlake.methods.neural.space import Data
 
 PRIVATE = False
-H = dict(beta=1.0, decay=0.05, warm=0.3)
 
 
 @dataclass(frozen=True)
@@ -48,10 +47,8 @@ def _train(options: Options, run: Training) -> Weights:
     encoder = nn.Sequential(nn.Linear(space.width, hidden), nn.ReLU(), nn.Linear(hidden, 2 * NOISE))
     data = Data(space, run.rows)
     parameters = [*encoder.to(run.device).parameters(), *decoder.parameters()]
-    adam = Adam(parameters, options.rate, momentum=0.9, decay=H["decay"])
-    # A small table would be learned by heart in the steps that a large one needs.
-    most = 200 * max(len(data) // options.batch, 1)
-    steps = steps_for(options.epochs, len(data), options.batch, min(options.steps, most))
+    adam = Adam(parameters, options.rate, momentum=0.9, decay=0.05)
+    steps = steps_for(options.epochs, len(data), options.batch, options.steps)
     average = Average(decoder, steps / 20)
     for step in run.steps(steps):
         index = data.pick_by_class(options.batch)
@@ -64,7 +61,7 @@ def _train(options: Options, run: Training) -> Weights:
         misfit = misfit.sum() - space.log_likelihood(logits, data.flat[index].long()).sum()
         divergence = ((mean.square() + scale.square()) / 2 - log_scale).sum()
         # The divergence is eased in, or the decoder would learn to ignore its code.
-        weight = H["beta"] * min(1, 0.3 + step / (H["warm"] * steps))
+        weight = min(1, 0.3 + 3 * step / steps)
         adam.minimise(
             (misfit + weight * divergence) / options.batch, min(1, 3 * (1 - step / steps))
         )

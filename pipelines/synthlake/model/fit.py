@@ -1,5 +1,6 @@
 """Fit: discover the domain, encode, and hand the method its job."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,6 +13,7 @@ from synthlake.domain.discover import discover
 from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Layout, Rows
 from synthlake.engines.engine import Engine, Launch, at_most, threads_for
+from synthlake.errors import DataError
 from synthlake.methods.contract import Reporter, Training, Weights
 from synthlake.model.model import Model
 from synthlake.model.plan import Plan
@@ -34,13 +36,26 @@ def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) ->
         domain = replace(
             domain, target=settings.target, rules=tuple(settings.rules), locale=settings.locale
         )
-        domain = domain.binned(options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH))
+        domain = _binned(domain, options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH))
         if (encoding := getattr(options, "encoding", "bins")) != "bins":
             domain = domain.with_modes(encoding, table)
     with progress.phase("train"), threads_for(domain.layout):
         weights = method.fit(TableJob(table, domain, ledger, settings.seed, progress), options)
     record = ledger and ledger.record() | {"unit": plan.unit_column}
     return Model(settings.method, options, domain, weights, record)
+
+
+def _binned(domain: Domain, bins: int, aim: int) -> Domain:
+    """Pair counts take classes × width² cells, so a target with many classes leaves less width."""
+    classes = len(domain.binned(bins, aim).layout.class_shares)
+    aim = int(aim / math.sqrt(max(classes / 2, 1)))
+    domain = domain.binned(bins, aim)
+    if domain.layout.width > 2 * aim:
+        raise DataError(
+            f"Even coarsely binned, the table has {domain.layout.width} codes, and this method "
+            f"takes {2 * aim} with this target. Choose fewer columns."
+        )
+    return domain
 
 
 @dataclass

@@ -32,6 +32,10 @@ class Plan:
 
     @staticmethod
     def of(settings: FitSettings) -> "Plan":
+        if settings.method in methods.BASELINES:
+            raise ConfigError(
+                f"{settings.method!r} is only a baseline for the benchmark. Choose another."
+            )
         plan = Plan(settings, parse_options(settings.method, settings.options))
         if not plan.method.PRIVATE and (settings.epsilon or settings.delta):
             raise ConfigError(

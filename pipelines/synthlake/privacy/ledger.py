@@ -67,11 +67,17 @@ class Ledger:
         return randomness.with_discrete_gaussian(exact, sigma)
 
     def frequent(
-        self, step: str, exact: np.ndarray, rho: float, delta_share: float, floor: int
+        self,
+        step: str,
+        values: np.ndarray,
+        exact: np.ndarray,
+        rho: float,
+        delta_share: float,
+        floor: int,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Release which values are common, as positions in `exact`, with their noisy counts.
+        """Release which values are common, with their noisy counts.
 
-        `exact` must hold the count of every value with more than `floor` rows.
+        `values` must hold every value with more than `floor` rows.
         """
         sigma, threshold = self.sigma(rho), floor + self.threshold(rho, delta_share)
         delta = self.threshold_delta * delta_share
@@ -79,7 +85,7 @@ class Ledger:
         self._charge(Charge(step, "thresholded discrete Gaussian", rho, delta, details))
         present = np.flatnonzero(exact > floor)
         noisy = randomness.with_discrete_gaussian(exact[present], sigma)
-        return present[noisy >= threshold], noisy[noisy >= threshold]
+        return values[present[noisy >= threshold]], noisy[noisy >= threshold]
 
     def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
         """The exponential mechanism, for scores that one row moves by at most `per_row`."""
@@ -137,16 +143,22 @@ class NoGuarantee:
         return 0.0
 
     def threshold(self, rho: float, delta_share: float) -> float:
-        return 3  # even here, a label that one or two people hold is not kept
+        return 3  # even here, a value that one or two people hold is not kept
 
     def counts(self, step: str, exact: np.ndarray, rho: float) -> np.ndarray:
         return exact.astype(float)
 
     def frequent(
-        self, step: str, exact: np.ndarray, rho: float, delta_share: float, floor: int
+        self,
+        step: str,
+        values: np.ndarray,
+        exact: np.ndarray,
+        rho: float,
+        delta_share: float,
+        floor: int,
     ) -> tuple[np.ndarray, np.ndarray]:
         kept = np.flatnonzero((exact > floor) & (exact >= self.threshold(rho, delta_share)))
-        return kept, exact[kept].astype(float)
+        return values[kept], exact[kept].astype(float)
 
 
 Releaser = Ledger | NoGuarantee

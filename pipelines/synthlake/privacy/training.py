@@ -30,11 +30,11 @@ class GradientNoise:
             picked = np.concatenate([picked, picked[-1] + np.cumsum(gaps)])
         return picked[picked < units][1:].astype(np.int64)
 
-    def draw(self, size: int) -> np.ndarray:
+    def release(self, total: np.ndarray) -> np.ndarray:
         if self.steps < 1:
             raise BudgetError("Training took more steps than the ledger charged for.")
         self.steps -= 1
-        return self.sigma * randomness.normal(size)
+        return total + self.sigma * randomness.normal(len(total))
 
 
 @dataclass

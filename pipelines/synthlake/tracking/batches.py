@@ -1,5 +1,7 @@
 """Many fits under one parent run, which a rerun finds again so that it does only what is missing."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +9,12 @@ from typing import Any
 from synthlake.tracking.runs import Run, experiment_id, load_mlflow, start_run
 
 KEY = "synthlake.key"
+
+
+def key_of(described: Any) -> str:
+    return hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode()).hexdigest()[
+        :24
+    ]
 
 
 class Batch:

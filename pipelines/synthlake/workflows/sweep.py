@@ -1,7 +1,5 @@
 """synthlake sweep: methods × settings × repeats, one fit per Spark task, resumed from MLflow."""
 
-import hashlib
-import json
 import math
 import time
 from dataclasses import dataclass
@@ -23,7 +21,7 @@ from synthlake.privacy.ledger import NoGuarantee
 from synthlake.progress import Progress
 from synthlake.report.run import TITLES
 from synthlake.report.sweep import WARNING, SweepReport
-from synthlake.tracking.batches import Batch
+from synthlake.tracking.batches import Batch, key_of
 from synthlake.workflows.outputs import (
     Summary,
     claim_output,
@@ -54,7 +52,7 @@ def run(settings: SweepSettings) -> Summary:
         given = {name: declared.type for name, declared in settings.declare.items()}
         table = trials[0].plan.prepare(source.with_types(source.table, NoGuarantee(), given), keys)
         same = settings.model_dump(include={*SHARED, "holdout", "seed", "distance", "filter"})
-        batch = Batch("sweep", _key([source.id, source.stamp, same]), settings.experiment)
+        batch = Batch("sweep", key_of([source.id, source.stamp, same]), settings.experiment)
         output = claim_output(settings.output, True, settings.source)
         if not batch.wrote(output.describe("HISTORY").get("userMetadata")):
             output.check_free(settings.overwrite)
@@ -66,7 +64,7 @@ def run(settings: SweepSettings) -> Summary:
     ) as parent:
         results = batch.finished(parent)
         missing = {
-            key: t for t in trials if (key := _key(t.plan.settings.model_dump())) not in results
+            key: t for t in trials if (key := key_of(t.plan.settings.model_dump())) not in results
         }
         if budgets := [t.plan.budget for t in missing.values() if t.plan.budget]:
             epsilon, delta = map(math.fsum, zip(*budgets, strict=True))
@@ -83,7 +81,7 @@ def run(settings: SweepSettings) -> Summary:
         rows = [
             t.params | {"metrics": results.get(key, {}), "error": errors.get(key)}
             for t in trials
-            for key in [_key(t.plan.settings.model_dump())]
+            for key in [key_of(t.plan.settings.model_dump())]
         ]
         columns = ", ".join(f"{name} double" for name in METRICS)
         frame = spark.createDataFrame(
@@ -139,15 +137,9 @@ def _trials(settings: SweepSettings) -> list[Trial]:
                     "repeat": repeat,
                 }
                 trials.append(Trial(params | {grid.vary: value}, plan))
-    if len({_key(trial.plan.settings.model_dump()) for trial in trials}) < len(trials):
+    if len({key_of(trial.plan.settings.model_dump()) for trial in trials}) < len(trials):
         raise ConfigError("The grids name the same fit twice. Remove the repeated value.")
     return trials
-
-
-def _key(described: Any) -> str:
-    return hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode()).hexdigest()[
-        :24
-    ]
 
 
 def _fit_and_score(

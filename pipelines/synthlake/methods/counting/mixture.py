@@ -11,6 +11,7 @@ import numpy as np
 from synthlake.domain.layout import Layout
 
 F32 = np.float32
+RATE = 0.4
 
 
 @dataclass(frozen=True)
@@ -26,62 +27,71 @@ class Evidence:
 
 
 class Mixture:
-    """Each class has the same number of components. Arrays are class × component × flat."""
+    """Arrays are class × component × flat.
+
+    The classes share their components, each with a small departure of its own. Fitted apart, they
+    would differ in structure that no marginal pins down, and a predictor would learn that.
+    """
 
     def __init__(
         self, layout: Layout, singles: np.ndarray, components: int, rng: np.random.Generator
     ) -> None:
-        self.owner = np.eye(len(layout.sizes), dtype=F32)[layout.owner]
+        self._owner = np.eye(len(layout.sizes), dtype=F32)[layout.owner]
         sizes = singles[:, layout.span(0)].sum(1)[:, None]
         # Logits are departures from these, so a component starts as its class and is drawn back.
         self.base = (singles / sizes).astype(F32)[:, None]
         self.base_weights = np.repeat(sizes / sizes.sum() / components, components, 1).astype(F32)
-        start = 0.3 * rng.standard_normal((len(singles), components, layout.width), F32)
-        self._logits, self._weight_logits = _Adam(start), _Adam(np.zeros_like(self.base_weights))
+        self._shared = _Adam(0.3 * rng.standard_normal((components, layout.width), F32))
+        self._own = _Adam(np.zeros((len(singles), components, layout.width), F32))
+        self._weight_logits = _Adam(np.zeros_like(self.base_weights))
 
     def parameters(self) -> tuple[np.ndarray, np.ndarray]:
         """The components' weights, and each one's distribution over every feature."""
-        weights = self.base_weights * np.exp(self._weight_logits.value)
-        self.logits = self._logits.value
-        tables = self.base * np.exp(self.logits)
-        self.norm = self._sums(tables)
-        tables *= self._spread(1 / self.norm)
-        return weights / weights.sum(), tables
+        return self._forward()[:2]
 
-    def fit(self, evidence: Evidence, penalty: float, steps: int, rate: float) -> None:
+    def fit(self, evidence: Evidence, penalty: float, freedom: float, steps: int) -> None:
         """Least squares, plus `penalty` × the components' divergence from their class."""
+        say = np.sqrt(self.base_weights / self.base_weights.sum(0))[:, :, None]
         for step in range(steps):
-            weights, tables = self.parameters()
-            share = weights[:, :, None]
-            left, right = tables @ evidence.left, tables @ evidence.right
-            errors = ((share * left).mT @ right - evidence.pairs) * evidence.pair_weights
-            from_left = right @ errors.mT
-            single_errors = (share.mT @ tables - evidence.singles[:, None]) * evidence.single_weight
+            by_logit, by_weight = self.gradients(evidence, penalty)
+            rate = RATE * min(1, 2 * (1 - step / steps), (step + 1) / 5)
+            self._shared.step((say * by_logit).sum(0), rate)
+            self._own.step(by_logit, rate * freedom)
+            self._own.value *= F32(1 - 0.05 * rate)
+            self._weight_logits.step(by_weight, rate / 4)
 
-            # The gradient by each table entry, short of the factor of its component's weight.
-            pull = from_left @ evidence.left.T
-            pull += (left @ errors) @ evidence.right.T
-            pull += single_errors
-            pull += F32(penalty) * self.logits
-            pull *= tables
-            mean_pull = self._sums(pull)
-            pull -= tables * self._spread(mean_pull)
+    def gradients(self, evidence: Evidence, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        """By the tables' and the weights' logits, short of the factor of each component's weight."""
+        weights, tables, logits, norms = self._forward()
+        share = weights[:, :, None]
+        left, right = tables @ evidence.left, tables @ evidence.right
+        errors = ((share * left).mT @ right - evidence.pairs) * evidence.pair_weights
+        from_left = right @ errors.mT
+        pull = from_left @ evidence.left.T
+        pull += (left @ errors) @ evidence.right.T
+        pull += (share.mT @ tables - evidence.singles[:, None]) * evidence.single_weight
+        pull += F32(penalty) * logits
+        pull *= tables
+        mean_pull = self._sums(pull)
+        pull -= tables * self._spread(mean_pull)
+        # Pairs were counted from both sides above, and the logits are not normalised.
+        gain = mean_pull.sum(2) - (from_left * left).sum(2)
+        gain += penalty * (self._weight_logits.value - np.log(norms).sum(2))
+        return pull, gain - (weights * gain).sum()
 
-            # Pairs were counted from both sides above, and the logits are not normalised.
-            normaliser = np.log(self.norm)
-            gain = mean_pull.sum(2) - (from_left * left).sum(2)
-            gain += penalty * (self._weight_logits.value - normaliser.sum(2))
-            gain -= (weights * gain).sum()
-
-            now = rate * min(1, 2 * (1 - step / steps), (step + 1) / 5)
-            self._logits.step(pull, now)
-            self._weight_logits.step(gain, now / 4)
+    def _forward(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        weights = self.base_weights * np.exp(self._weight_logits.value)
+        logits = self._shared.value + self._own.value
+        tables = self.base * np.exp(logits)
+        norms = self._sums(tables)
+        tables *= self._spread(1 / norms)
+        return weights / weights.sum(), tables, logits, norms
 
     def _sums(self, flat: np.ndarray) -> np.ndarray:
-        return flat @ self.owner
+        return flat @ self._owner
 
     def _spread(self, per_feature: np.ndarray) -> np.ndarray:
-        return per_feature @ self.owner.T
+        return per_feature @ self._owner.T
 
 
 class _Adam:
@@ -95,4 +105,4 @@ class _Adam:
         self._square += F32(0.03) * (gradient * gradient - self._square)
         scale = rate * (1 - 0.97**self._steps) ** 0.5
         self.value -= F32(scale) * self._mean / (np.sqrt(self._square) + F32(1e-6))
-        np.clip(self.value, -20, 20, out=self.value)  # keeps exp clear of slow denormal floats
+        np.clip(self.value, -15, 15, out=self.value)  # keeps exp clear of slow denormal floats

@@ -29,16 +29,31 @@ def smooth_by_class(layout: Layout, noisy: np.ndarray, sigma: float) -> np.ndarr
         for feature in range(len(layout.sizes)):
             span = layout.span(feature)
             for group, share in enumerate(shares[:, 0]):
-                reach = totals[span] * share * (1 - share)
-                estimate[group, span] += _posterior(
-                    effects[group, span], noise[group, 0], reach, layout.ordered[feature]
+                estimate[group, span] = totals[span] * _class_share(
+                    effects[group, span],
+                    noise[group, 0],
+                    totals[span],
+                    share,
+                    layout.ordered[feature],
                 )
-    estimate = np.maximum(estimate, 0.02 * shares * totals)
     if layout.target is not None:
         span = layout.span(layout.target)
         estimate[:, span] = totals[span] * layout.class_codes[:, span]
     found = np.add.reduceat(estimate, layout.starts, axis=1)[:, layout.owner]
     return estimate * sizes[:, None] / found
+
+
+def _class_share(
+    effect: np.ndarray, noise: float, totals: np.ndarray, share: float, ordered: int
+) -> np.ndarray:
+    """A class's share of each bin. The prior is on its log-odds, so it takes Gauss-Newton steps."""
+    shift, found = np.zeros(len(effect)), np.full(len(effect), share)
+    for _ in range(4):
+        reach = totals * found * (1 - found)
+        linear = effect - totals * (found - share) + reach * shift
+        shift += np.clip(_posterior(linear, noise, reach, ordered) / reach - shift, -1.5, 1.5)
+        found = 1 / (1 + (1 / share - 1) * np.exp(-shift))
+    return found
 
 
 def _posterior(effect: np.ndarray, noise: float, reach: np.ndarray, ordered: int) -> np.ndarray:

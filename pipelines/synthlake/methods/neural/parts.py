@@ -13,6 +13,7 @@ from synthlake.methods.contract import Request, Weights
 
 M = TypeVar("M", bound=nn.Module)
 
+MOST_EPOCHS = 200
 SAMPLE_BLOCK = 2048  # rows per forward pass, which keeps a block in cache
 
 
@@ -70,9 +71,14 @@ class Average:
         return {k: v.cpu().numpy().copy() for k, v in zip(self._live, self._mean, strict=True)}
 
 
-def steps_for(epochs: int | None, rows: int, batch: int, default: int) -> int:
-    """A fixed number of steps suits tables of any size; epochs are there for those who ask."""
-    return epochs * max(rows // batch, 1) if epochs else default
+def steps_for(epochs: int | None, rows: int, batch: int, most: int) -> int:
+    """A small table would be learned by heart in the steps that a large one needs."""
+    per_epoch = max(rows // batch, 1)
+    return epochs * per_epoch if epochs else min(most, MOST_EPOCHS * per_epoch)
+
+
+def arrays(network: nn.Module) -> Weights:
+    return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
 
 
 def restored(build: Callable[[], M], weights: Weights) -> M:

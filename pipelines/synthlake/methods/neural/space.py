@@ -92,10 +92,10 @@ class Data:
     def pick(self, size: int) -> Tensor:
         return torch.randint(len(self), (size,), device=self.flat.device)
 
-    def pick_by_class(self, size: int, power: float = 0.5) -> Tensor:
+    def pick_by_class(self, size: int) -> Tensor:
         """Rows with rare classes favoured, for a network that is told each row's class."""
         sizes = self._class_sizes
-        group = torch.multinomial(sizes**power, size, replacement=True)
+        group = torch.multinomial(sizes.sqrt(), size, replacement=True)
         return self._by_class[draw_within(sizes, group)]
 
 

@@ -1,0 +1,18 @@
+"""Whole tasks on threads. Unlike a library's own threads, these do not stall a busy machine."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_parallel(task: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """On as many threads as this process may use, which in a Spark task is one."""
+    blas = ThreadpoolController().select(user_api="blas")
+    threads = min((library["num_threads"] for library in blas.info()), default=1)
+    with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(task, items))

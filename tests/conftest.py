@@ -1,0 +1,76 @@
+import os
+import warnings
+from pathlib import Path
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(variable, "1")
+
+import pytest  # noqa: E402  (the thread limits must be set first)
+from hypothesis import HealthCheck, settings  # noqa: E402
+
+from synthlake import SynthlakeWarning  # noqa: E402
+from synthlake.privacy import randomness  # noqa: E402
+from tests.support import SeededSource  # noqa: E402
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def seeded_noise_for_shared_fixtures():
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        patch.setattr(randomness, "SOURCE", SeededSource())
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded_noise(monkeypatch):
+    """Privacy noise repeats in tests, so that a tolerance that holds once holds always."""
+    monkeypatch.setattr(randomness, "SOURCE", SeededSource())
+    warnings.simplefilter("ignore", SynthlakeWarning)
+
+
+@pytest.fixture
+def real_noise(seeded_noise, monkeypatch):
+    monkeypatch.setattr(randomness, "SOURCE", randomness.SystemSource())
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from synthlake.lakehouse.session import get_session
+
+    return get_session()
+
+
+@pytest.fixture(scope="session")
+def tracking(tmp_path_factory):
+    uri = f"sqlite:///{tmp_path_factory.mktemp('tracking')}/mlflow.db"
+    os.environ["MLFLOW_TRACKING_URI"] = uri
+    from synthlake.tracking.runs import load_mlflow
+
+    mlflow = load_mlflow()
+    mlflow.set_tracking_uri(uri)
+    return mlflow
+
+
+@pytest.fixture
+def mlflow(tracking, spark, tmp_path, monkeypatch):
+    """Real MLflow and Spark, with an experiment, a ledger and a working folder for this test."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SYNTHLAKE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", tmp_path.name)
+    return tracking
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "SYNTHLAKE_DATA" not in os.environ:
+        pytest.skip("set SYNTHLAKE_DATA to the folder of public tables")
+    return Path(os.environ["SYNTHLAKE_DATA"]).resolve()

@@ -1,0 +1,113 @@
+"""What every registered method must do."""
+
+import subprocess
+import sys
+from dataclasses import fields
+
+import pandas as pd
+import pytest
+
+import synthlake
+from synthlake import methods
+from synthlake.errors import ConfigError
+from tests.support import ALL, PRIVATE, quick_fit
+
+BANK = synthlake.simulated_bank(8000)
+
+
+@pytest.fixture(scope="module", params=ALL)
+def model(request):
+    budget = {"epsilon": 3} if request.param in PRIVATE else {}
+    return quick_fit(BANK, request.param, target="defaulted", **budget)
+
+
+@pytest.mark.parametrize("n", [0, 1, 501])
+def test_exactly_n_rows_in_the_source_schema(model, n):
+    made = model.sample(n, source=BANK)
+    assert len(made) == n
+    pd.testing.assert_series_equal(made.dtypes, BANK.dtypes)
+    assert set(made["job"]) <= {*BANK["job"], "(other)"}
+
+
+def test_epsilon_is_spent_or_absent(model):
+    if model.method in PRIVATE:
+        assert 2.99 < model.epsilon <= 3
+        assert model.delta == 1e-9
+    else:
+        assert (model.epsilon, model.delta) == (None, None)
+        with pytest.raises(ConfigError, match="no privacy guarantee"):
+            synthlake.fit(BANK, model.method, epsilon=1)
+
+
+def test_a_saved_model_makes_the_same_rows(model, tmp_path):
+    model.save(tmp_path / "model")
+    again = synthlake.load(tmp_path / "model")
+    pd.testing.assert_frame_equal(
+        again.sample(300, 4, source=BANK), model.sample(300, 4, source=BANK)
+    )
+    assert not again.sample(300, 5, source=BANK).equals(model.sample(300, 4, source=BANK))
+    assert again.epsilon == model.epsilon
+
+
+@pytest.mark.parametrize(
+    ("where", "holds"),
+    [
+        ({"defaulted": True}, "defaulted"),
+        ({"income": None}, "income.isna()"),
+        ({"age": {"min": 60, "max": 65}}, "60 <= age <= 65"),
+        ({"job": ["manager", "office"], "age": 30}, "job in ('manager', 'office') and age == 30"),
+    ],
+)
+def test_conditions_hold(model, where, holds):
+    assert len(model.sample(300, where=where, source=BANK).query(holds, engine="python")) == 300
+
+
+def test_shares_are_exact(model):
+    assert (
+        model.sample(1000, shares={"defaulted": {True: 0.2}}, source=BANK)["defaulted"].sum() == 200
+    )
+
+
+@pytest.mark.parametrize("target", [None, "job", "income"])
+@pytest.mark.parametrize("method", ALL)
+def test_any_kind_of_target(method, target):
+    table = BANK[["job", "income", "age"]]
+    made = quick_fit(table, method, target=target).sample(2000, source=table)
+    assert made["job"].nunique() > 3
+    assert made["income"].median() == pytest.approx(table["income"].median(), rel=0.3)
+
+
+@pytest.mark.parametrize("method", ALL)
+def test_one_column(method):
+    options = {"rounds": 60} if method == "pategan" else {}
+    made = quick_fit(BANK[["mortgage"]], method, options=options).sample(4000, source=BANK)
+    assert made["mortgage"].mean() == pytest.approx(BANK["mortgage"].mean(), abs=0.1)
+
+
+@pytest.mark.parametrize("method", sorted(set(ALL) - set(PRIVATE)))
+def test_a_seeded_fit_without_noise_repeats(method):
+    first, second = (
+        quick_fit(BANK[:500], method, seed=3).sample(50, source=BANK) for _ in range(2)
+    )
+    pd.testing.assert_frame_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    "method", [m for m in ALL if "encoding" in {f.name for f in fields(methods.find(m).Options)}]
+)
+def test_mode_specific_normalisation(method):
+    table = BANK[["income", "days_since_contact", "defaulted"]]
+    model = quick_fit(table, method, target="defaulted", options={"encoding": "modes"})
+    made = model.sample(500, where={"income": {"min": 30_000}}, source=table)
+    assert len(model.domain.layout.with_offset) == 2
+    assert made["income"].min() >= 30_000
+    assert 0.5 < (made["days_since_contact"] == -1).mean() < 0.97
+
+
+def test_importing_the_package_or_a_method_loads_nothing_heavy():
+    script = (
+        "import sys, synthlake; assert not {'torch', 'pyspark', 'mlflow', 'numpy'} & set(sys.modules);"
+        "from synthlake import methods; [methods.find(name) for name in methods.METHODS];"
+        "assert not {'pyarrow', 'pandas', 'pydantic', 'scipy'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,194 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import torch
+from torch.nn.functional import softplus
+
+import synthlake
+from synthlake.benchmark.entries import ABLATIONS, PAPER
+from synthlake.domain.layout import Rows
+from synthlake.engines.local import LocalTable
+from synthlake.methods import dpgan, privbayes
+from synthlake.methods.counting.pairs import count_pairs
+from synthlake.methods.neural.adversary import Adversary
+from synthlake.methods.neural.critic import SmallCritic
+from synthlake.methods.neural.parts import Adam
+from synthlake.methods.neural.space import Data, Space
+from tests.support import ALL, PRIVATE, quick_fit
+
+BANK = synthlake.simulated_bank(4000)[["age", "job", "income", "mortgage", "defaulted"]]
+
+
+@pytest.fixture(scope="module")
+def encoded():
+    domain = quick_fit(BANK, "tvae", target="defaulted", options={"encoding": "modes"}).domain
+    return domain.layout, domain.encode(pa.RecordBatch.from_pandas(BANK[:64]))
+
+
+class PlainCritic(torch.nn.Module):
+    """The same function out of layers that Opacus knows."""
+
+    def __init__(self, critic):
+        super().__init__()
+        self.gain, self.centre = critic.gain, critic.centre
+        self.linear = torch.nn.Linear(*critic.linear.shape[::-1], bias=False)
+        self.linear.weight.data = critic.linear.data.clone()
+        self.first, self.last = copy.deepcopy(critic.first), copy.deepcopy(critic.last)
+
+    def forward(self, rows, classes):
+        rows = rows - self.centre
+        return (
+            self.last(self.first(rows).relu())
+            + self.gain * self.linear(rows).gather(1, classes[:, None])
+        )[:, 0]
+
+
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+@pytest.mark.parametrize("loss", ["logistic", "wasserstein"])
+@pytest.mark.parametrize("clip", [0.1, 2.0, 100.0])
+def test_clipped_gradients_match_opacus(encoded, loss, clip):
+    from opacus import GradSampleModule
+
+    torch.manual_seed(0)
+    data = Data(Space(encoded[0]), encoded[1])
+    critic = SmallCritic(data.space, 16, gain=2)
+    critic.linear.data.normal_()
+    oracle = GradSampleModule(PlainCritic(critic), loss_reduction="sum")
+    score = oracle(data[:], data.classes)
+    (softplus(-score) if loss == "logistic" else -score).sum().backward()
+    per_row = torch.cat([parameter.grad_sample.flatten(1) for parameter in oracle.parameters()], 1)
+    expected = (per_row / per_row.norm(dim=1, keepdim=True).clamp(min=clip)).sum(0)
+
+    found = critic.clipped_gradient(data[:], data.classes, True, loss, clip)
+    torch.testing.assert_close(
+        torch.cat([part.ravel() for part in found]).float(), expected, atol=1e-4, rtol=1e-4
+    )
+    assert [part.shape for part in found] == [parameter.shape for parameter in critic.parameters()]
+
+
+def test_written_out_slopes_match_autograd():
+    critic, rows = Adversary(6, 8, "wasserstein", 1), torch.randn(10, 6, requires_grad=True)
+    torch.testing.assert_close(
+        critic.slopes(rows), torch.autograd.grad(critic(rows).sum(), rows)[0]
+    )
+
+
+def test_adam_matches_torch():
+    ours, theirs = (torch.arange(4.0, requires_grad=True) for _ in range(2))
+    adam, reference = (
+        Adam([ours], 0.1, 0.9, 0.2),
+        torch.optim.AdamW([theirs], 0.1, (0.9, 0.99), weight_decay=0.2),
+    )
+    for _ in range(5):
+        adam.minimise(ours.sin().sum())
+        reference.zero_grad()
+        theirs.sin().sum().backward()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_pair_counts_match_one_hot_products(encoded):
+    layout, rows = encoded
+    hot = np.zeros((len(rows), layout.width))
+    np.put_along_axis(hot, rows.codes + layout.starts, 1, axis=1)
+    for group, counts in enumerate(count_pairs(layout, rows.codes)):
+        members = hot[layout.class_of(rows.codes) == group]
+        np.testing.assert_array_equal(counts, np.triu(members.T @ members))
+
+
+def test_a_batch_takes_all_of_a_units_rows():
+    units = dpgan.Units(Rows(np.zeros((6, 1)), np.zeros((6, 0)), np.array([7, 3, 7, 9, 3, 7])))
+    assert (len(units), sorted(units.rows_of(np.array([0, 2])))) == (3, [0, 2, 3, 5])
+
+
+def test_an_empty_batch_is_still_a_step():
+    model = quick_fit(BANK, "dpgan", epsilon=5, options={"batch": 1, "steps": 30})
+    assert model.ledger["charges"][-1]["details"]["steps"] == 30
+    assert all(np.isfinite(array).all() for array in model.weights.values())
+
+
+@pytest.mark.parametrize("rounds", [1, 6])
+def test_marginals_reads_the_table_three_times_whatever_the_rounds(rounds, monkeypatch):
+    passes, total = [], LocalTable.total
+    monkeypatch.setattr(LocalTable, "total", lambda *args: passes.append(1) or total(*args))
+    quick_fit(BANK, epsilon=5, options={"rounds": rounds})
+    assert len(passes) == 3
+
+
+def test_privbayes_tables_are_bounded_however_large_the_budget():
+    wide = pd.DataFrame(np.random.default_rng(0).integers(0, 60, (5000, 1)).repeat(8, 1)).map(
+        "v{}".format
+    )
+    model = quick_fit(wide, "privbayes", epsilon=1e4, options={"parents": 6, "usefulness": 1e-6})
+    sizes = [array.size for name, array in model.weights.items() if name.startswith("table")]
+    assert 3600 <= max(sizes) <= privbayes.MAX_CELLS
+
+
+def linked():
+    rng = np.random.default_rng(0)
+    flag = rng.random(6000) < 0.3
+    return pd.DataFrame(
+        {
+            "flag": flag,
+            "x": rng.normal(3 * flag).round(1),
+            "kind": np.where(flag ^ (rng.random(6000) < 0.1), "a", "b"),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [(method, {}) for method in ALL]
+    + [
+        ("dpgan", {"loss": "wasserstein"}),
+        ("pategan", {"votes": "majority"}),
+        ("ctgan", {"encoding": "modes"}),
+    ],
+)
+def test_a_dependence_is_learned(method, options):
+    table, budget = linked(), {"epsilon": 4} if method in PRIVATE else {}
+    short = {"pategan": {"rounds": 50}, "marginals": {}, "privbayes": {}}.get(
+        method, {"steps": 400}
+    )
+    made = synthlake.fit(
+        table, method, target="flag", options=short | options, quiet=True, **budget
+    ).sample(4000, source=table)
+    means = made.assign(a=made["kind"] == "a").groupby("flag")[["x", "a"]].mean()
+    assert made["flag"].mean() == pytest.approx(0.3, abs=0.03)
+    assert means.diff().iloc[1].to_numpy() == pytest.approx([3, 0.8], rel=0.3)
+
+
+def test_marginals_learns_an_interaction_that_no_column_shows_alone():
+    bits = np.random.default_rng(0).random((8000, 4)) < 0.5
+    table = pd.DataFrame(bits, columns=list("abcd")).assign(y=bits[:, 0] ^ bits[:, 1])
+    made = synthlake.fit(table, target="y", quiet=True).sample(2000)
+    assert (made["y"] == made["a"] ^ made["b"]).mean() > 0.95
+
+
+def test_lambda_moves_adsgan_away_from_the_rows():
+    def copied(weight):
+        made = quick_fit(BANK, "adsgan", options={"lambda": weight, "steps": 250}).sample(
+            len(BANK), source=BANK
+        )
+        keys = ["age", "job", "mortgage"]
+        return (made[keys].value_counts() - BANK[keys].value_counts()).abs().sum()
+
+    assert copied(1.0) > 1.5 * copied(0.0)
+
+
+def test_autoregressive_stops_before_it_memorises(capsys):
+    noise = pd.DataFrame(np.random.default_rng(0).integers(0, 8, (300, 12)))
+    made = synthlake.fit(noise, "autoregressive").sample(300)
+    assert "Stopped after" in capsys.readouterr().err
+    assert not set(map(tuple, made.to_numpy())) & set(map(tuple, noise.to_numpy()))
+
+
+def test_each_ablation_changes_the_model():
+    samples = {
+        quick_fit(BANK, "ctgan", target="defaulted", options=PAPER | change).sample(200).to_csv()
+        for change in ABLATIONS.values()
+    }
+    assert len(samples) == len(ABLATIONS)

@@ -1,0 +1,192 @@
+"""Replay: a fit on a table, and on its neighbour with every release forced to the same value.
+
+If the ledger is the only way from rows to model, the two models are identical. And if the
+charges are right, the extra unit moves what each mechanism was given by no more than it paid for.
+"""
+
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+from synthlake.domain import discover, probes
+from synthlake.methods import pategan
+from synthlake.methods.neural.critic import SmallCritic
+from synthlake.privacy import accountant, randomness
+from synthlake.privacy.ledger import Ledger
+from synthlake.privacy.training import GradientNoise, VoteNoise
+from tests.support import PRIVATE, SeededSource, quick_fit
+
+MECHANISMS = [
+    (Ledger, "counts", 1),
+    (Ledger, "frequent", 2),
+    (Ledger, "select", 1),
+    (GradientNoise, "release", 0),
+    (VoteNoise, "release", 0),
+]
+
+
+def neighbours(extra_rows):
+    rng, size = np.random.default_rng(0), 1500
+    columns = {
+        "customer": [*range(size), *[size] * extra_rows],
+        "amount": [*rng.lognormal(4, 1, size).round(2), *[9.87e9] * extra_rows],
+        "count": [*rng.poisson(2, size), *[3] * extra_rows],
+        "job": [*rng.choice(["a", "b", None], size), *["ONLY_ONE"] * extra_rows],
+        "code": [*(f"k{n}" for n in range(size)), *["k0"] * extra_rows],
+        "flag": [*(rng.random(size) < 0.3), *[True] * extra_rows],
+    }
+    larger = pa.table(columns)
+    return larger.slice(0, size), larger
+
+
+def replay(method, tmp_path, rows_per_unit=1):
+    """Raises AssertionError if the extra unit shows anywhere but where it was paid for."""
+    tape, played = [], []
+    unit = {"unit": "customer", "max_rows_per_unit": rows_per_unit} if rows_per_unit > 1 else {}
+    options = {"batch": 10**6} if method == "dpgan" else {}  # the unit is in every batch
+    for number, table in enumerate(neighbours(1 if rows_per_unit == 1 else 2 * rows_per_unit)):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(randomness, "SOURCE", SeededSource())
+            for owner, name, place in MECHANISMS:
+                patch.setattr(
+                    owner,
+                    name,
+                    taped(getattr(owner, name), place, tape, played if number else None),
+                )
+            model = quick_fit(table, method, epsilon=8, target="flag", options=options, **unit)
+        model.save(tmp_path / str(number))
+    assert len(played) == len(tape)
+    for name in ("model.json", "weights.safetensors"):
+        assert (tmp_path / "0" / name).read_bytes() == (tmp_path / "1" / name).read_bytes()
+    moved = 0
+    for (mechanism, before, _), after in zip(tape, played, strict=True):
+        if mechanism == "Ledger.frequent" and len(before) != len(after):
+            continue  # candidates differ; the thresholds' own test covers that
+        assert before.shape == after.shape
+        by_largest = mechanism in ("Ledger.select", "VoteNoise.release")
+        shift = np.linalg.norm((after - before).ravel(), np.inf if by_largest else 2)
+        assert shift <= (1 if mechanism == "VoteNoise.release" else rows_per_unit) * 1.01
+        moved += shift > 0
+    assert moved > 5
+
+
+def taped(original, place, tape, played):
+    def call(self, *arguments, **named):
+        result = original(self, *arguments, **named)
+        given = np.array(arguments[place], float)
+        if played is None:
+            tape.append((original.__qualname__, given, result))
+            return result
+        played.append(given)
+        assert len(played) <= len(tape)
+        return tape[len(played) - 1][2]
+
+    return call
+
+
+@pytest.mark.parametrize("rows_per_unit", [1, 3])
+@pytest.mark.parametrize("method", PRIVATE)
+def test_rows_reach_the_model_only_through_paid_mechanisms(method, rows_per_unit, tmp_path):
+    replay(method, tmp_path, rows_per_unit)
+
+
+def after(owner, name, change):
+    def plant(patch):
+        original = getattr(owner, name)
+        patch.setattr(owner, name, lambda *args, **named: change(original(*args, **named), *args))
+
+    return plant
+
+
+def raw_maximum(feature, probe, counted, allowance):
+    return replace(
+        feature, high=np.r_[feature.high[:-1], probe.edges[np.flatnonzero(counted[0])[-1]]]
+    )
+
+
+def raw_categories(feature, probe, counted, allowance):
+    return replace(feature, values=probe.values[: len(feature.values)])
+
+
+def real_row_penalty(patch):
+    original = SmallCritic.clipped_gradient
+
+    def with_penalty(critic, rows, classes, real, **how):
+        if real:
+            critic.linear.data -= 0.01 * rows.mean(0)
+        return original(critic, rows, classes, real, **how)
+
+    patch.setattr(SmallCritic, "clipped_gradient", with_penalty)
+
+
+def student_sees_real_rows(patch):
+    original = pategan.Teachers.vote
+
+    def swap(teachers, queries, *rest):
+        queries[0] = teachers.means.mean(0)
+        return original(teachers, queries, *rest)
+
+    patch.setattr(pategan.Teachers, "vote", swap)
+
+
+def row_in_all_teachers(teachers, data, *rest):
+    teachers.means = (teachers.means + data[torch.tensor([len(data) - 1])]) / 2
+    return teachers
+
+
+PLANTED = {
+    "raw min/max": ("marginals", after(probes.NumberProbe, "finish", raw_maximum)),
+    "raw category list": ("marginals", after(probes.LabelProbe, "finish", raw_categories)),
+    "exact row count": (
+        "marginals",
+        after(discover, "_allowance", lambda a, _, rows, __: replace(a, rows=float(rows))),
+    ),
+    "no clipping": (
+        "dpgan",
+        after(SmallCritic, "clipped_gradient", lambda sums, *_: [3 * s for s in sums]),
+    ),
+    "penalty on real rows": ("dpgan", real_row_penalty),
+    "student fed real rows": ("pategan", student_sees_real_rows),
+    "a row in all teachers": ("pategan", after(pategan.Teachers, "of_class", row_in_all_teachers)),
+}
+
+
+@pytest.mark.parametrize("bug", PLANTED)
+def test_replay_catches_a_planted_bug(bug, monkeypatch, tmp_path):
+    method, plant = PLANTED[bug]
+    plant(monkeypatch)
+    with pytest.raises(AssertionError):
+        replay(method, tmp_path)
+
+
+@pytest.mark.parametrize("method", PRIVATE)
+def test_reported_epsilon_follows_from_the_noise_that_was_used(method):
+    ledger = json.loads(
+        json.dumps(quick_fit(neighbours(1)[0], method, epsilon=4, delta=1e-6).ledger)
+    )
+    order, divergence = ledger["order"], 0
+    for charge in ledger["charges"]:
+        used = charge["details"]
+        if charge["mechanism"] == "DP-SGD":
+            divergence += order * accountant.sgd_rho(
+                used["rate"], used["multiplier"], used["steps"], order
+            )
+        elif charge["mechanism"] == "exponential":
+            divergence += order * used["epsilon"] ** 2 / 8
+        else:
+            divergence += order * used.get("queries", 1) / (2 * used["sigma"] ** 2)
+    delta = 1e-6 - sum(charge["delta"] for charge in ledger["charges"])
+    epsilon = divergence + math.log(1 - 1 / order) - math.log(delta * order) / (order - 1)
+    assert 3.99 < epsilon <= ledger["epsilon"] * (1 + 1e-9)
+    assert ledger["epsilon"] <= 4
+
+
+@pytest.mark.parametrize("method", PRIVATE)
+def test_the_seed_does_not_fix_the_noise(method, real_noise):
+    first, second = (quick_fit(neighbours(1)[0], method, epsilon=4, seed=1) for _ in range(2))
+    assert not np.array_equal(first.domain.layout.counts, second.domain.layout.counts)

@@ -1,0 +1,121 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate, stats
+
+from synthlake.errors import BudgetError
+from synthlake.privacy import accountant, randomness
+from synthlake.privacy.ledger import Ledger
+from synthlake.privacy.training import GradientNoise
+
+
+def test_known_rho_for_epsilon_one():
+    assert Ledger(1, 1e-5).total == pytest.approx(0.03056, rel=1e-3)
+
+
+@given(
+    st.floats(0.05, 50),
+    st.floats(1e-12, 1e-4),
+    st.lists(st.floats(0.01, 1), min_size=1, max_size=8),
+)
+def test_spending_everything_reports_the_request_and_no_more(epsilon, delta, parts):
+    ledger = Ledger(epsilon, delta)
+    for part in parts:
+        ledger.counts("step", np.zeros(1), ledger.total * part / sum(parts))
+    assert epsilon * (1 - 1e-6) < ledger.epsilon <= epsilon
+    with pytest.raises(BudgetError):
+        ledger.counts("more", np.zeros(1), ledger.total * 1e-6)
+
+
+def test_a_refused_step_draws_no_noise():
+    ledger = Ledger(1, 1e-5)
+    for rho in (1.0, -0.001, math.nan):
+        with pytest.raises((BudgetError, ValueError)):
+            ledger.counts("step", np.zeros(3), rho)
+    assert randomness.SOURCE.calls == 0
+    assert ledger.charges == []
+
+
+def test_thresholds_cannot_overspend_delta():
+    ledger = Ledger(1, 1e-5)
+    ledger.frequent("labels", np.array(["a"]), np.array([5]), 0.001, 0.6, 0)
+    with pytest.raises(BudgetError):
+        ledger.frequent("labels", np.array(["a"]), np.array([5]), 0.001, 0.6, 0)
+
+
+@pytest.mark.parametrize("rows_per_unit", [1, 7])
+def test_one_unit_passes_a_threshold_within_its_delta(rows_per_unit):
+    ledger = Ledger(1, 1e-5, rows_per_unit)
+    sigma, threshold = ledger.sigma(0.01), ledger.threshold(0.01, 0.5)
+    noise = np.arange(-5000, 5001)
+    chances = np.exp(-(noise**2) / (2 * sigma**2))
+    passing = chances[noise + rows_per_unit >= threshold].sum() / chances.sum()
+    assert 1e-15 < rows_per_unit * passing <= 0.5e-12
+
+
+def test_real_noise_has_the_charged_spread_in_empty_cells_too(real_noise):
+    ledger = Ledger(1, 1e-5, rows_per_unit=3)
+    noisy = ledger.counts("step", np.zeros(20_000), 0.02)
+    assert noisy.std() == pytest.approx(3 / math.sqrt(0.04), rel=0.04)
+    assert (noisy == noisy.round()).all()
+
+
+def test_system_draws_are_normal_and_do_not_repeat(real_noise):
+    first, second = randomness.normal(50_001), randomness.normal(50_001)
+    assert stats.kstest(first, "norm").pvalue > 1e-7
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
+def test_selection_follows_the_exponential_mechanism():
+    rho, scores = 1e-4, np.array([0.0, 50, 100])
+    picks = [Ledger(1, 1e-5).select("step", scores, rho) for _ in range(3000)]
+    odds = np.exp(math.sqrt(8 * rho) * scores / 2)
+    assert np.bincount(picks) / 3000 == pytest.approx(odds / odds.sum(), abs=0.03)
+
+
+def test_batches_are_poisson():
+    batches = [GradientNoise(0.1, 1, 1).batch(200) for _ in range(3000)]
+    sizes = np.array([len(batch) for batch in batches])
+    assert (sizes.mean(), sizes.var()) == pytest.approx((20, 18), rel=0.1)
+    assert stats.chisquare(np.bincount(np.concatenate(batches), minlength=200)).pvalue > 1e-4
+    assert len(GradientNoise(0.1, 1, 1).batch(0)) == 0
+
+
+def test_training_cannot_draw_more_than_was_charged():
+    gradients = Ledger(1, 1e-5).gradient_noise("critic", 0.1, 1)
+    gradients.release(np.zeros(2))
+    with pytest.raises(BudgetError):
+        gradients.release(np.zeros(2))
+    votes = Ledger(1, 1e-5).vote_noise("votes", np.array([3, 3]))
+    votes.release(np.zeros(3), 0)
+    with pytest.raises(BudgetError):
+        votes.release(np.zeros(1), 0)
+
+
+def test_a_customer_in_two_classes_pays_for_both():
+    sigmas = [
+        Ledger(1, 1e-5, k).vote_noise("votes", np.array([50, 50, 50])).sigma for k in (1, 2, 9)
+    ]
+    assert np.square(sigmas) / sigmas[0] ** 2 == pytest.approx([1, 2, 3])
+
+
+def test_sgd_cost_matches_numerical_integration_and_the_imported_opacus():
+    from opacus.accountants.analysis.rdp import compute_rdp
+
+    rate, sigma, order = 0.03, 2.5, 8.5
+
+    def moment(z):
+        return (
+            stats.norm.pdf(z, 0, sigma)
+            * (1 - rate + rate * np.exp((2 * z - 1) / (2 * sigma**2))) ** order
+        )
+
+    divergence = math.log(integrate.quad(moment, -60, 60, epsabs=1e-13)[0]) / (order - 1)
+    ours = accountant.sgd_rho(rate, sigma, 100, order) * order
+    assert ours == pytest.approx(100 * divergence, rel=1e-4)
+    assert ours == pytest.approx(
+        compute_rdp(q=rate, noise_multiplier=sigma, steps=100, orders=order)
+    )

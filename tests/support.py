@@ -1,0 +1,63 @@
+import os
+from dataclasses import fields
+
+import numpy as np
+import pyarrow as pa
+
+import synthlake
+from synthlake import cli, methods
+
+ALL = sorted(methods.METHODS)
+PRIVATE = [name for name in ALL if methods.find(name).PRIVATE]
+
+
+class SeededSource:
+    """Each call has a stream of its own, so two runs stay in step when one draws a little more."""
+
+    def __init__(self, seed=0):
+        self.seed, self.calls = seed, 0
+
+    def _stream(self):
+        self.calls += 1
+        return np.random.default_rng([self.seed, self.calls])
+
+    def words(self, size):
+        return self._stream().integers(2**64, size=size, dtype=np.uint64)
+
+    def discrete_gaussian(self, counts, sigma):
+        return counts + np.rint(self._stream().normal(0, sigma, len(counts)))
+
+
+def brief(method):
+    """Options that keep a fit to a moment, for tests that do not judge its quality."""
+    known = {field.name for field in fields(methods.find(method).Options)}
+    return {k: v for k, v in {"steps": 8, "rounds": 2, "components": 8}.items() if k in known}
+
+
+def quick_fit(table, method="marginals", **settings):
+    options = brief(method) | settings.pop("options", {})
+    return synthlake.fit(table, method, options=options, quiet=True, **settings)
+
+
+def rows_of(model, n, source=None, seed=0, **asked):
+    """A sample as Arrow, which keeps NaN and null apart."""
+    return model.sampler(n, seed, source=source, **asked).table()
+
+
+def people(rows=20_000, **columns):
+    return pa.table(
+        {"age": np.random.default_rng(9).integers(18, 91, rows).astype("int32"), **columns}
+    )
+
+
+def command(line, *more):
+    return cli.run([*line.split(), *map(str, more), "--quiet"])
+
+
+def runs(mlflow):
+    name = os.environ["MLFLOW_EXPERIMENT_NAME"]
+    return (
+        mlflow.search_runs(experiment_names=[name], output_format="list")
+        if mlflow.get_experiment_by_name(name)
+        else []
+    )
