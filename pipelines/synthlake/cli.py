@@ -119,7 +119,7 @@ def run(arguments: Sequence[str] | None = None) -> dict[str, str]:
         setting, kind, _ = FLAGS[flag]
         _merge(values, setting, _pairs(flag, value) if kind == "pairs" else value)
     settings = config.checked(getattr(config, f"{command.title()}Settings"), values)
-    return importlib.import_module(f"synthlake.workflows.{command}").run(settings)  # type: ignore[no-any-return]
+    return importlib.import_module(f"synthlake.workflows.{command}").run(settings)
 
 
 def _parser() -> argparse.ArgumentParser:

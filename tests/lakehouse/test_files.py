@@ -9,7 +9,10 @@ from synthlake.errors import DataError
 from synthlake.lakehouse.sources import open_source
 from synthlake.privacy.ledger import Ledger
 
-CLEAN = 'branch,種別,amount,opened,ok\n001,普通,1234.5,2024-01-31,true\n010,"当座\n旧",-2,2024-02-01,false\n10,NA,,2024-12-05,true\n'
+CLEAN = (
+    'branch,種別,amount,opened,ok\n001,普通,1234.5,2024-01-31,true\n010,"当座\n'
+    '旧",-2,2024-02-01,false\n10,NA,,2024-12-05,true\n'
+)
 EXPECTED = {
     "branch": ["001", "010", "10"],
     "種別": ["普通", "当座\n旧", "NA"],

@@ -106,7 +106,8 @@ def test_mode_specific_normalisation(method):
 
 def test_importing_the_package_or_a_method_loads_nothing_heavy():
     script = (
-        "import sys, synthlake; assert not {'torch', 'pyspark', 'mlflow', 'numpy'} & set(sys.modules);"
+        "import sys, synthlake; assert not {'torch', 'pyspark', "
+        "'mlflow', 'numpy'} & set(sys.modules);"
         "from synthlake import methods; [methods.find(name) for name in methods.METHODS];"
         "assert not {'pyarrow', 'pandas', 'pydantic', 'scipy'} & set(sys.modules)"
     )

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 import synthlake
+from synthlake.config import BudgetSettings
 from synthlake.errors import SynthlakeError
 from synthlake.lakehouse.budgets import StoredLedger
-from synthlake.config import BudgetSettings
 from synthlake.lakehouse.delta import DeltaTable
 from tests.support import command, runs
 
@@ -55,7 +55,8 @@ def test_evaluate_takes_any_mix_of_files(mlflow):
     test.to_csv("test.csv", sep="\t", index=False)
     train[COLUMNS[::-1]].to_parquet("copy.parquet")
     summary = command(
-        "evaluate --train train.csv --test test.csv --synthetic copy.parquet --target mortgage --report r.html"
+        "evaluate --train train.csv --test test.csv --synthetic "
+        "copy.parquet --target mortgage --report r.html"
     )
     assert "FAILS on exact_copies" in summary["Scores"]
     assert runs(mlflow)[0].data.metrics["exact_copies"] == 1
@@ -72,7 +73,8 @@ def test_the_benchmark_takes_any_table_and_ablates_on_it(mlflow):
     synthlake.simulated_bank(600)[COLUMNS].to_csv("bank.csv", index=False)
     Path("short.yml").write_text('options: {"ctgan:paper": {steps: 5}}')
     summary = command(
-        "benchmark --config short.yml --source bank.csv --target mortgage --methods identity ctgan:paper ctgan:minmax"
+        "benchmark --config short.yml --source bank.csv --target mortgage "
+        "--methods identity ctgan:paper ctgan:minmax"
     )
     assert "(f1)" in summary["Real"]
     assert "(-25.7)" in summary["Ablations"]

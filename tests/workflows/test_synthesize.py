@@ -163,7 +163,8 @@ def test_no_java_is_said_plainly(tmp_path):
 def test_a_csv_with_chosen_columns_and_rows_and_overwriting(mlflow):
     bank().to_csv("bank.csv", sep=";", index=False)
     Path("job.yml").write_text(
-        "source: bank.csv\noutput: ./made\nholdout: 0\nrows: 9\ncolumns: [a.b, a_b]\nfilter: a_b > 500.5\n"
+        "source: bank.csv\noutput: ./made\nholdout: 0\nrows: 9\n"
+        "columns: [a.b, a_b]\nfilter: a_b > 500.5\n"
     )
     assert (
         "Nothing was spent" in command(f"synthesize --config job.yml {QUICK} --dry-run")["Dry run"]
@@ -186,7 +187,8 @@ def test_a_csv_with_chosen_columns_and_rows_and_overwriting(mlflow):
 
 def test_a_missed_gate_or_a_crash_keeps_the_charge_and_leaves_nothing(mlflow, source, monkeypatch):
     Path("job.yml").write_text(
-        f"source: {source}\noutput: ./made\ntarget: select\ngates: {{noisy_auc: {{min: 0.99}}}}\nbudget: {{cap: 12}}"
+        f"source: {source}\noutput: ./made\ntarget: select\ngates: "
+        f"{{noisy_auc: {{min: 0.99}}}}\nbudget: {{cap: 12}}"
     )
     with pytest.raises(GateError, match=r"below its gate of 0.99"):
         command(f"synthesize --config job.yml {QUICK}")

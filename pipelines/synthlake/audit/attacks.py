@@ -61,10 +61,10 @@ def many_runs(settings: AuditSettings, declared: bool, run: Runner) -> Finding:
     sides = observed.reshape(2, settings.runs, -1)
     learn, tune, test = np.split(sides, [settings.runs * 2 // 5, settings.runs * 3 // 5], axis=1)
     forest = RandomForestClassifier(200, min_samples_leaf=3, random_state=0)
-    forest.fit(np.vstack(learn), np.repeat([0, 1], learn.shape[1]))
+    forest.fit(learn.reshape(-1, FEATURES), np.repeat([0, 1], learn.shape[1]))
 
     def scores(part: np.ndarray) -> np.ndarray:
-        return forest.predict_proba(np.vstack(part))[:, 1].reshape(2, -1)  # type: ignore[no-any-return]
+        return forest.predict_proba(part.reshape(-1, FEATURES))[:, 1].reshape(2, -1)
 
     def bound(found: np.ndarray, cut: float, risk: float) -> float:
         alarms, misses = (found[0] > cut).sum(), (found[1] <= cut).sum()
@@ -80,7 +80,7 @@ def many_runs(settings: AuditSettings, declared: bool, run: Runner) -> Finding:
 
 
 def one_run(settings: AuditSettings) -> Finding:
-    """Steinke et al. (2023): one fit on a random half of many rows, each with a label of its own."""
+    """Steinke et al. (2023): one fit on a random half of many rows with labels of their own."""
     count = settings.canaries
     included = randomness.uniform(count) < 0.5
     labels = np.flatnonzero(included)
@@ -135,7 +135,7 @@ def _observe(model: Model) -> np.ndarray:
     domain = model.domain
     (batch,) = model.sampler(200, 0).table().to_batches()
     codes = domain.encode(batch).codes.clip(max=1)
-    seen = [
+    seen: list[Any] = [
         [domain.rows, domain.rows % 2],
         np.bincount(codes @ 2 ** np.arange(codes.shape[1]), minlength=8),
     ]

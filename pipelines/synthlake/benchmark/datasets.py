@@ -87,13 +87,43 @@ _IMAGES, _DIGITS = (
 )
 # The file, its reader, the judge, and whether the file is only a sample of the paper's table.
 REAL: dict[str, tuple[str, Callable[[Path], pd.DataFrame], Efficacy, bool]] = {
-    "adult": ("adult.data.gz", _headless, Efficacy("label", "f1", ("adaboost", "tree20", "logistic", "mlp50")), False),
-    "census": ("census-income.data.gz", partial(_headless, drop=(24,)), Efficacy("label", "f1", BINARY), False),
-    "credit": ("creditcard-fraud-sample.csv.gz", lambda path: pd.read_csv(path).drop(columns="Time"), Efficacy("Class", "f1", BINARY), True),
-    "covertype": ("covtype-sample.csv.gz", pd.read_csv, Efficacy("Cover_Type", "macro_f1", MANY), True),
-    "intrusion": ("kddcup.data_10_percent.gz", _headless, Efficacy("label", "macro_f1", MANY), False),
+    "adult": (
+        "adult.data.gz",
+        _headless,
+        Efficacy("label", "f1", ("adaboost", "tree20", "logistic", "mlp50")),
+        False,
+    ),
+    "census": (
+        "census-income.data.gz",
+        partial(_headless, drop=(24,)),
+        Efficacy("label", "f1", BINARY),
+        False,
+    ),
+    "credit": (
+        "creditcard-fraud-sample.csv.gz",
+        lambda path: pd.read_csv(path).drop(columns="Time"),
+        Efficacy("Class", "f1", BINARY),
+        True,
+    ),
+    "covertype": (
+        "covtype-sample.csv.gz",
+        pd.read_csv,
+        Efficacy("Cover_Type", "macro_f1", MANY),
+        True,
+    ),
+    "intrusion": (
+        "kddcup.data_10_percent.gz",
+        _headless,
+        Efficacy("label", "macro_f1", MANY),
+        False,
+    ),
     "mnist12": (_IMAGES, partial(_mnist, 12), _DIGITS, True),
     "mnist28": (_IMAGES, partial(_mnist, 28), _DIGITS, True),
-    "news": ("online-news-popularity-sample.csv.gz", _news, Efficacy("shares", "r2", NUMERIC), True),
-}  # fmt: skip
+    "news": (
+        "online-news-popularity-sample.csv.gz",
+        _news,
+        Efficacy("shares", "r2", NUMERIC),
+        True,
+    ),
+}
 NAMES = (*MIXTURES, *NETWORKS, *REAL)

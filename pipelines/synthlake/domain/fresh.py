@@ -28,7 +28,7 @@ class Fresh(Feature):
     role: Role
 
     def cells(self, column: pa.Array) -> np.ndarray:
-        return column.is_null().to_numpy(zero_copy_only=False).astype(np.int64)  # type: ignore[no-any-return]
+        return column.is_null().to_numpy(zero_copy_only=False).astype(np.int64)
 
     def binned(self, bins: int) -> Self:
         return self._with_groups(np.zeros(0, np.int64))

@@ -68,12 +68,13 @@ def settle_roles(
             role = [*roles.SHAPES, "name", "id"][int(np.argmax(noisy))]
             if role not in roles.SHAPES and distinct < 0.1 * repeats + 4 * sigma:
                 continue  # categories, too many for this budget
-            feature = features[index] = _fresh(feature, role)  # type: ignore[arg-type]
+            feature = features[index] = _fresh(feature, role)
         assert isinstance(feature, Fresh)
         personal = feature.role in ("id", "account", "email", "phone")
         if ask_for_unit and personal and repeats > 4 * sigma + 0.01 * max(distinct, 0):
             raise ConfigError(
-                f"Values of {name!r} repeat, so one customer may have many rows, and ε per row would "
+                f"Values of {name!r} repeat, so one customer may have "
+                "many rows, and ε per row would "
                 "not protect them. Name the customer column with `unit` and a cap with "
                 "`max_rows_per_unit`, or set `unit` to 'row' to protect rows only."
             )

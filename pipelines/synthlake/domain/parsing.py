@@ -6,6 +6,7 @@ noisy counts, and a value that does not fit becomes null.
 
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,10 @@ _ZONE = r" ?(z|utc|[-+]\d\d:?\d\d)"
 _INTEGER = r"[-+]?(0|[1-9]\d{0,17}|[1-8]\d{18})"
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)"
 _DATES = {
-    "date": rf"\d{{4}}[-/.年]{_LOW}[-/.月]{_DAY}日?|{_DAY}[ -]{_MONTH}[ -]{_YEAR}|{_MONTH} {_DAY},? \d{{4}}",
+    "date": (
+        rf"\d{{4}}[-/.年]{_LOW}[-/.月]{_DAY}日?|{_DAY}[ -]{_MONTH}[ -]{_YEAR}"
+        rf"|{_MONTH} {_DAY},? \d{{4}}"
+    ),
     "day_first": rf"{_DAY}\.{_LOW}\.\d{{4}}|{_HIGH}[-/]{_LOW}[-/]{_YEAR}",
     "month_first": rf"{_LOW}[-/]{_HIGH}[-/]{_YEAR}",
     "either_first": rf"{_LOW}[-/]{_LOW}[-/]{_YEAR}",
@@ -117,8 +121,8 @@ def _tidy(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, r"[\x{a0}\x{202f}'](\d{3})", r"\1")
 
 
-def _count_shapes(columns: list[int], batch: pa.RecordBatch) -> list[np.ndarray | int]:
-    counted: list[np.ndarray | int] = [len(batch)]
+def _count_shapes(columns: list[int], batch: pa.RecordBatch) -> list[Any]:
+    counted: list[Any] = [len(batch)]
     for column in columns:
         distinct = batch.column(column).drop_null().value_counts()
         text, rows = _tidy(distinct.field("values")), distinct.field("counts").to_numpy()
@@ -144,7 +148,8 @@ def _choose(name: str, noisy: np.ndarray, sigma: float) -> str:
     if open_order or open_comma:
         other = fitting[0].replace("_day_", "_month_") if open_order else "float_comma"
         raise DataError(
-            f"Column {name!r} can be read two ways, like {'01/02/2024' if open_order else '1,234'}. "
+            f"Column {name!r} can be read two ways, like "
+            f"{'01/02/2024' if open_order else '1,234'}. "
             f"Declare its type as {fitting[0]!r} or {other!r}."
         )
     return fitting[0]

@@ -22,11 +22,20 @@ PERSONS = (
 PEOPLE = PERSONS + "|account|acct|card|contract|policy|loan|household"  # and what stands for one
 # Names that settle a role, in words joined by underscores.
 CERTAIN: dict[Role, str] = {
-    "account": rf"(.*_)?(({PEOPLE}|passport|tax|social_security)_?(no|num|nbr|number)|iban|ssn)|.*(口座|カード|顧客|会員|個人)番号",
-    "id": rf"id|(.*_)?(({PEOPLE}|transaction|trans|txn|order|row|record)_?(id|key)|uuid|guid)|(顧客|会員|取引)_?(id|コード)",
+    "account": (
+        rf"(.*_)?(({PEOPLE}|passport|tax|social_security)_?(no|num|nbr"
+        r"|number)|iban|ssn)|.*(口座|カード|顧客|会員|個人)番号"
+    ),
+    "id": (
+        rf"id|(.*_)?(({PEOPLE}|transaction|trans|txn|order|row|record)_?(id"
+        r"|key)|uuid|guid)|(顧客|会員|取引)_?(id|コード)"
+    ),
     "phone": r"(.*_)?(phone|tel|mobile|fax)_?(no|num|number)|.*電話番号",
     "email": r"(.*_)?e_?mail_?address|メールアドレス",
-    "name": rf"(.*_)?((first|last|full|given|family|middle|maiden|{PERSONS})_?name|surname)|.*(氏名|顧客名|名義人?)|姓|名|フリガナ",
+    "name": (
+        rf"(.*_)?((first|last|full|given|family|middle|maiden|{PERSONS})_?name"
+        r"|surname)|.*(氏名|顧客名|名義人?)|姓|名|フリガナ"
+    ),
 }
 # Names that settle it unless a few common values fill the column, as in `phone`: yes or no.
 LIKELY: dict[Role, str] = {
@@ -42,7 +51,9 @@ LIKELY: dict[Role, str] = {
 SHAPES: dict[Role, str] = {
     "email": r".*[^@\s]@[^@\s]+\.\w.*",
     "phone": r"(\+\d[\d\s().-]{7,}|\(?\d{2,4}\)?[\s.-]\d{3,4}[\s.-]\d{4})(\s*x\d+)?",
-    "account": r".*\d{7}.*|.*(\d{4}[\s-]){2}\d{2}.*|\d{3}-\d\d-\d{4}|[0-9a-f]{8}(-[0-9a-f]{4}){3}.*",
+    "account": (
+        r".*\d{7}.*|.*(\d{4}[\s-]){2}\d{2}.*|\d{3}-\d\d-\d{4}" r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}.*"
+    ),
     "text": r".{81,}|(\S+\s+){11}.*",
 }
 NOT_AN_IDENTIFIER = r"[-+]?\d*\.\d+|(19|20)\d\d[01]\d[0-3]\d"  # a fraction, or a packed date
@@ -105,7 +116,7 @@ def of_numbers(name: str, kind: pa.DataType, feature: Numbers) -> Role | None:
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(text, f"(?s)^({pattern})$").to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+    return pc.match_substring_regex(text, f"(?s)^({pattern})$").to_numpy(zero_copy_only=False)
 
 
 def _are_names(labels: pa.Array) -> bool:

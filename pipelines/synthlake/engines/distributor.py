@@ -4,7 +4,7 @@ import io
 import logging
 import re
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, cast
 
 from pyspark.sql import SparkSession
 
@@ -24,14 +24,13 @@ def launch(spark: SparkSession, job: Launch, reporter: Reporter) -> Weights:
     distributor.logger.setLevel(logging.WARNING)
     try:
         with redirect_stdout(_Listener(reporter)):
-            weights: Weights = distributor.run(_train, job)
+            return cast(Weights, distributor.run(_train, job))
     except RuntimeError as error:
         causes = re.findall(r"^(?:[\w.]+\.)?(\w+Error)\b", str(error), re.MULTILINE)
         raise SetupError(
             f"The training process failed ({', '.join(dict.fromkeys(causes)) or 'killed'}). "
             "Check that the driver has enough memory and that torch runs on it."
         ) from None
-    return weights
 
 
 def _train(job: Launch) -> Weights:

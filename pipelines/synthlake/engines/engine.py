@@ -25,7 +25,7 @@ THREADED_WIDTH = 1500
 
 def threads_for(layout: Layout) -> AbstractContextManager[object]:
     """Small matrices gain nothing from threads, and lose tenfold to them on a busy machine."""
-    return threadpool_limits(1) if layout.width < THREADED_WIDTH else nullcontext()  # type: ignore[no-any-return]
+    return threadpool_limits(1) if layout.width < THREADED_WIDTH else nullcontext()
 
 
 @dataclass(frozen=True)

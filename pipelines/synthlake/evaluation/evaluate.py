@@ -65,7 +65,10 @@ class Evaluation:
     def __repr__(self) -> str:
         lines = [f"{'':<20}{'score':>7}  {'95% interval':<16}{'fresh real':>10}{'independent':>13}"]
         for name, s in self.scores.items():
-            figures = f"{s.value:7.3f}  {s.low:6.3f} to {s.high:<6.3f}{s.fresh:10.3f}{s.independent:13.3f}"
+            figures = (
+                f"{s.value:7.3f}  {s.low:6.3f} to "
+                f"{s.high:<6.3f}{s.fresh:10.3f}{s.independent:13.3f}"
+            )
             lines.append(f"{name:<20}{figures if s.defined else 'undefined: ' + s.why}")
         failed = ", ".join(self.failed_checks)
         return "\n".join([*lines, f"Risk check: {f'FAILS on {failed}' if failed else 'passes'}"])

@@ -1,6 +1,7 @@
 """Exact nearest neighbours by matrix products, in a form that adds up over batches."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,9 @@ def nearest(
         return Nearest(distances, np.zeros(len(queries), int))
     lengths = np.einsum("ij,ij->i", among, among)
     # Single precision is twice as fast, and enough to find neighbours of modest length.
-    kind = np.float32 if np.quantile(lengths, 0.99) < 1e3 and lengths.max() < 1e30 else np.float64
+    kind: Any = (
+        np.float32 if np.quantile(lengths, 0.99) < 1e3 and lengths.max() < 1e30 else np.float64
+    )
     right = np.vstack([-2 * among.T, lengths]).astype(kind)
     left = np.hstack([queries, np.ones((len(queries), 1))]).astype(kind)
     found = np.zeros((len(queries), min(rank, len(among))), int)

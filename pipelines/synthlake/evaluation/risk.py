@@ -91,11 +91,13 @@ def risk_scores(
                 for other in (test.sample, shuffled)
             )
         ),
-        "exact_copies": share(copies[0] > 0).beside(*(np.mean(found > 0) for found in copies[1:])),
+        "exact_copies": share(copies[0] > 0).beside(
+            *(float(np.mean(found > 0)) for found in copies[1:])
+        ),
         "closer_to_train": share(nearer[0]).beside(0.5, nearer[1].mean()),
-        "closest_record": Score(
-            *map(float, np.quantile(closest, _median_band(len(closest))))
-        ).beside(np.median(to_test[0].distances), np.median(to_train[1].distances)),
+        "closest_record": _median(closest).beside(
+            np.median(to_test[0].distances), np.median(to_train[1].distances)
+        ),
         "membership_auc": _membership(to_made, unseen_to_made).beside(
             0.5,
             _membership(
@@ -156,8 +158,10 @@ def _nearer(to_train: Nearest, to_test: Nearest) -> np.ndarray:
     return np.sign(margin.round(9)) / 2 + 0.5
 
 
-def _median_band(size: int) -> np.ndarray:
-    return np.clip(0.5 + np.array([0, -0.98, 0.98]) / np.sqrt(size), 0, 1)
+def _median(values: np.ndarray) -> Score:
+    levels = np.clip(0.5 + np.array([0, -0.98, 0.98]) / np.sqrt(len(values)), 0, 1)
+    middle, low, high = np.quantile(values, levels).tolist()
+    return Score(middle, low, high)
 
 
 def _identifiability(view: View, real: np.ndarray, other: np.ndarray, ratio: float) -> float:

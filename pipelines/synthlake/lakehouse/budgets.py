@@ -97,7 +97,8 @@ class StoredLedger:
 
     def _append(self, entry: dict[str, Any], earlier: int) -> None:
         """Appends never conflict, but two with the same application and version cannot both land:
-        Delta fails or skips the later. So this lands only if the budget still has `earlier` entries."""
+        Delta fails or skips the later. So this lands only while the budget has `earlier` entries.
+        """
         from pyspark.sql import functions as F
 
         columns = [F.lit(value).alias(name) for name, value in entry.items()]

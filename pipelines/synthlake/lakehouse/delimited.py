@@ -32,7 +32,8 @@ def read_delimited(path: Path, settings: CsvSettings) -> pa.Table:
         ) from None
     except (OSError, pa.ArrowException, csv.Error):  # their messages quote rows
         raise DataError(
-            f"{path} cannot be read as delimited {settings.encoding} text. Check its quotes and --encoding."
+            f"{path} cannot be read as delimited {settings.encoding} "
+            "text. Check its quotes and --encoding."
         ) from None
 
 

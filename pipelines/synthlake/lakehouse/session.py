@@ -111,7 +111,8 @@ def _delta_jars() -> dict[str, str]:
         return {"spark.driver.extraClassPath": os.pathsep.join(map(str, jars))}
     if named:
         raise SetupError(
-            f"SYNTHLAKE_JARS names {named}, which lacks delta-spark and delta-storage {version} jars."
+            f"SYNTHLAKE_JARS names {named}, which lacks delta-spark "
+            f"and delta-storage {version} jars."
         )
     if mirror := os.environ.get("SYNTHLAKE_MAVEN"):
         os.environ["DEFAULT_ARTIFACT_REPOSITORY"] = mirror

@@ -72,8 +72,11 @@ class Network(nn.Module):
         features, size = inward.shape[:2]
         steps = torch.arange(features, device=codes.device)
         seen = embedding(codes + size * steps[:, None], inward.flatten(0, 1))
-        mask = (steps[:, None] > steps).float()
-        hidden = ((mask @ seen.flatten(1)).view_as(seen) + self.hidden_bias).relu_()
+        if features <= 64:  # the masked product is the faster until its square cost tells
+            before = ((steps[:, None] > steps).float() @ seen.flatten(1)).view_as(seen)
+        else:
+            before = seen.cumsum(0) - seen
+        hidden = (before + self.hidden_bias).relu_()
         logits = torch.baddbmm(bias.mT, outward, hidden.mT)
         return cross_entropy(logits, codes, reduction="none").mean(1)
 
@@ -102,7 +105,8 @@ def _train(options: Options, run: Training) -> Weights:
     every = int(np.clip(seen.shape[1] // batch, 5, CHECK_EVERY))
     adam = Adam(network.parameters(), 1e-2, momentum=0.9, decay=0.1)
     average = Average(network, every)
-    best, kept, misses, queue = math.inf, average.weights(), 0, []
+    best, kept, misses = math.inf, average.weights(), 0
+    queue: list[Tensor] = []
     for step in run.steps(options.steps):
         queue = queue or list(
             torch.randperm(seen.shape[1], device=run.device).split(batch)[: seen.shape[1] // batch]

@@ -91,7 +91,7 @@ def _generate(
     bias = draws.new_zeros(len(draws), generator.space.codes).index_copy_(
         1, codes, HEAD_START * condition
     )
-    return generator(torch.cat([draws, condition], 1), classes, bias)  # type: ignore[no-any-return]
+    return generator(torch.cat([draws, condition], 1), classes, bias)
 
 
 def _train(options: Options, run: Training) -> Weights:

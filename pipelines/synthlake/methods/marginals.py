@@ -5,7 +5,6 @@ by the exponential mechanism, the pairs that the model gets most wrong, at the r
 the noise allows, measures them, and refits.
 """
 
-import json
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -63,7 +62,7 @@ def fit(job: Job, options: Options) -> Weights:
     # What noise adds to each of the two errors, which a measurement must beat to be worth it.
     costs = np.multiply.outer([0.35, 0.45], classes * cells * ledger.sigma(1) / np.sqrt(rhos))
     # The stronger the signal, the more a class may depart from the structure that all share.
-    freedom = float(np.clip(0.17 * math.sqrt(signal / 7000), 0.17, 0.5))
+    freedom = float(np.clip(signal / 42_000, 0.17, 1))
 
     turn = 0
     for number in range(1, options.rounds + 1):
@@ -79,8 +78,9 @@ def fit(job: Job, options: Options) -> Weights:
             rho = rhos[level, pair]
             if ledger.remaining < 1.5 * rho + 2 * select_rho:
                 rho = ledger.remaining
-            noisy = ledger.counts("marginals", levels[level].block(*pairs[pair]), rho)
-            measured.add(levels[level], *pairs[pair], noisy, ledger.sigma(rho))
+            left, right = pairs[pair]
+            noisy = ledger.counts("marginals", levels[level].block(left, right), rho)
+            measured.add(levels[level], left, right, noisy, ledger.sigma(rho))
         steps = LAST_STEPS if number == options.rounds else STEPS
         mixture.fit(measured.evidence(), 0.9 * signal / math.sqrt(picks), freedom, steps)
         job.reporter.step(number, options.rounds)

@@ -95,7 +95,7 @@ def _train(
     def labels(group: int, asked: Tensor) -> np.ndarray:
         fakes = generator.fake(classes.new_full((FAKE_ROWS,), group))
         noisy = noise.release(teachers[group].vote(asked, fakes), group) / voters[group]
-        # Votes are lopsided even when the fakes are perfect. Teachers of fake rows show by how much.
+        # Votes are lopsided even when the fakes are perfect. Teachers of fakes show by how much.
         count = int(FAKE_ROWS / np.clip(loads[group], 0.5, 8))
         owners = torch.randint(count, (FAKE_ROWS,), device=run.device)
         control = Teachers([fakes], owners, count, space.width)

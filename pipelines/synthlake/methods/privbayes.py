@@ -87,7 +87,8 @@ def _structure(job: Job, most_parents: int, limit: float, sigma: float) -> list[
 
     while left:
         known = [node.feature for node in nodes if node.feature != layout.target]
-        children, parents, taken = left, [], 1
+        parents: list[tuple[int, int]] = []
+        children, taken = left, 1
         while len(parents) < most_parents and (choice := choose(children, known, taken)):
             child, parent, level = choice
             children, taken = [child], taken * widths[parent, level]

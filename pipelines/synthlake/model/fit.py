@@ -41,7 +41,7 @@ def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) ->
             domain = domain.with_modes(encoding, table)
     with progress.phase("train"), threads_for(domain.layout):
         weights = method.fit(TableJob(table, domain, ledger, settings.seed, progress), options)
-    record = ledger and ledger.record() | {"unit": plan.unit_column}
+    record = ledger.record() | {"unit": plan.unit_column} if ledger else None
     return Model(settings.method, options, domain, weights, record)
 
 

@@ -71,10 +71,16 @@ class Model:
     def guarantee(self) -> str:
         if not self.ledger:
             return "No privacy guarantee: treat the output as real data."
-        return f"Differentially private for each {self.unit}: ε = {self.epsilon:.3g}, δ = {self.delta:.3g}."
+        return (
+            f"Differentially private for each {self.unit}: ε = "
+            f"{self.epsilon:.3g}, δ = {self.delta:.3g}."
+        )
 
     def __repr__(self) -> str:
-        return f"<Synthlake {self.method} model of {len(self.domain.schema)} columns. {self.guarantee}>"
+        return (
+            f"<Synthlake {self.method} model of {len(self.domain.schema)} "
+            f"columns. {self.guarantee}>"
+        )
 
     def sample(
         self,

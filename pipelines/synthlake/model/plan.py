@@ -55,7 +55,8 @@ class Plan:
 
             if settings.locale not in AVAILABLE_LOCALES:
                 raise ConfigError(
-                    f"Unknown locale {settings.locale!r}. {suggest(settings.locale, AVAILABLE_LOCALES)}"
+                    f"Unknown locale {settings.locale!r}. "
+                    f"{suggest(settings.locale, AVAILABLE_LOCALES)}"
                 )
         plan.ledger()  # refuses a budget that is too small to account for
         return plan
@@ -87,10 +88,8 @@ class Plan:
         for listed in (rule.combinations for rule in settings.rules if rule.combinations):
             for name, values in zip(listed.columns, zip(*listed.allowed, strict=True), strict=True):
                 default(name, categories=list(dict.fromkeys(values)))
-        for name in (
-            settings.target,
-            *(n for r in settings.rules if not r.null_together for n in r.columns),
-        ):
+        default(settings.target, role="learn")
+        for name in (n for rule in settings.rules if not rule.null_together for n in rule.columns):
             default(name, role="learn")
         return found
 
@@ -117,7 +116,8 @@ class Plan:
         require_distinct(names)
         if len(names) > MAX_COLUMNS:
             raise DataError(
-                f"The table has {len(names)} columns, and the limit is {MAX_COLUMNS}. Choose some with `columns`."
+                f"The table has {len(names)} columns, and the limit is "
+                f"{MAX_COLUMNS}. Choose some with `columns`."
             )
         schema = pa.schema(map(table.schema.field, names))
         types.require_supported(schema)
@@ -137,7 +137,8 @@ class Plan:
                 name == self.settings.target or not roles.can_replace(kind)
             ):
                 raise ConfigError(
-                    f"{name!r} cannot be replaced by made-up values: it is the target, or neither text nor a number."
+                    f"{name!r} cannot be replaced by made-up values: it is the "
+                    "target, or neither text nor a number."
                 )
             if declared.bounds and types.parts(kind) == ("label",):
                 raise ConfigError(

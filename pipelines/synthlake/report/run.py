@@ -31,7 +31,8 @@ SCORES = {
     "risk": {
         "identifiability": (
             "Identifiability",
-            "Real rows that lie nearer to a synthetic row than to any other real one. Junk scores 0.",
+            "Real rows that lie nearer to a synthetic row than to "
+            "any other real one. Junk scores 0.",
         ),
         "exact_copies": ("Exact copies", "Synthetic rows that equal a training row."),
         "closer_to_train": ("Closer to training rows", "Than to as many holdout rows."),
@@ -45,7 +46,8 @@ SCORES = {
         ),
         "attribute_advantage": (
             "Attribute inference",
-            "How much more often a hidden value is guessed for training rows than for holdout rows.",
+            "How much more often a hidden value is guessed for "
+            "training rows than for holdout rows.",
         ),
     },
 }
@@ -93,7 +95,8 @@ def verdict(evaluation: Evaluation, model: Model | None, missed: Sequence[str] =
         lines.append(f"The risk check fails: the rows are too near the training rows ({named}).")
     else:
         lines.append(
-            "The risk check passes: the rows are no nearer to the training rows than fresh real rows would be."
+            "The risk check passes: the rows are no nearer to the training "
+            "rows than fresh real rows would be."
         )
     lines.append(
         model.guarantee

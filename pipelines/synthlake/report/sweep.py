@@ -69,7 +69,8 @@ class SweepReport:
             best = max(scored, key=lambda s: s.means[self.use])
             lead = (
                 f"The most useful is {best.method} at {best.label}: {TITLES[self.use]} "
-                f"{best.means[self.use]:.3f}, against {best.means[self.use + '_real']:.3f} for real rows."
+                f"{best.means[self.use]:.3f}, against "
+                f"{best.means[self.use + '_real']:.3f} for real rows."
             )
         failed = [f"{len(self.failures)} fits failed; run again to retry them."] * bool(
             self.failures

@@ -1,13 +1,15 @@
-"""Many fits under one parent run, which a rerun finds again so that it does only what is missing."""
+"""Many fits under one parent run, which a rerun finds so that it does only what is missing."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from synthlake.progress import Progress
 from synthlake.tracking.runs import Run, experiment_id, load_mlflow, start_run
 
+Metrics = dict[str, float]
 KEY = "synthlake.key"
 
 
@@ -39,18 +41,28 @@ class Batch:
         return {child.data.tags[KEY]: child.data.metrics for child in children}
 
     def record(
-        self, parent: Run, key: str, params: Mapping[str, Any], outcome: dict[str, float] | str
-    ) -> None:
-        """One child run, with the fit's metrics or the reason it failed."""
-        name = " ".join(str(value) for value in list(params.values())[:4])
-        tags = {"mlflow.parentRunId": parent.id, KEY: key}
-        created = parent.client.create_run(self.experiment, tags=tags, run_name=name)
-        child = Run(created.info.run_id, self.experiment)
-        if isinstance(outcome, str):
-            child.log(params, tags={"error": outcome})
-        else:
-            child.log(params, outcome)
-        parent.client.set_terminated(child.id, "FAILED" if isinstance(outcome, str) else "FINISHED")
+        self,
+        parent: Run,
+        outcomes: Iterable[tuple[str, Metrics | str]],
+        params: Mapping[str, Mapping[str, Any]],
+        progress: Progress,
+    ) -> tuple[dict[str, Metrics], dict[str, str]]:
+        """A child run for each fit as it ends. Returns the metrics, and why the others failed."""
+        results, errors = {}, {}
+        for number, (key, outcome) in enumerate(outcomes, 1):
+            name = " ".join(str(value) for value in list(params[key].values())[:4])
+            tags = {"mlflow.parentRunId": parent.id, KEY: key}
+            created = parent.client.create_run(self.experiment, tags=tags, run_name=name)
+            child = Run(created.info.run_id, self.experiment)
+            if isinstance(outcome, str):
+                errors[key] = outcome
+                child.log(params[key], tags={"error": outcome})
+            else:
+                results[key] = outcome
+                child.log(params[key], outcome)
+            parent.client.set_terminated(child.id, "FAILED" if key in errors else "FINISHED")
+            progress.step(number, len(params))
+        return results, errors
 
     def _search(self, condition: str) -> list[Any]:
         found = load_mlflow().search_runs([self.experiment], condition, output_format="list")

@@ -26,7 +26,7 @@ def load_mlflow() -> ModuleType:
         logging.getLogger(name).setLevel(logging.ERROR)
     if not (on_databricks() or mlflow.is_tracking_uri_set()):
         mlflow.set_tracking_uri(f"sqlite:///{Path('mlflow.db').resolve()}")
-    return mlflow  # type: ignore[no-any-return]
+    return mlflow
 
 
 def experiment_id(name: str | None) -> str:

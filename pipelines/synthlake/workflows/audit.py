@@ -30,7 +30,10 @@ def run(settings: AuditSettings) -> Summary:
         bound = max(finding.lower_bound for finding in findings)
         tracked.log(metrics={"epsilon": settings.epsilon, "epsilon_lower_bound": bound})
         tracked.save("audit.json", {finding.test: vars(finding) for finding in findings})
-        claim = f"ε is at least {bound:.2f} with 95% confidence, and {settings.method} claims {settings.epsilon:g}"
+        claim = (
+            f"ε is at least {bound:.2f} with 95% confidence, and "
+            f"{settings.method} claims {settings.epsilon:g}"
+        )
         if bound > settings.epsilon:
             raise SynthlakeError(
                 f"The audit refutes the guarantee: {claim}. Release nothing made with it."
@@ -38,7 +41,9 @@ def run(settings: AuditSettings) -> Summary:
         blind = max(finding.ceiling for finding in findings) <= settings.epsilon
         return {
             **{
-                f.test.capitalize(): f"ε ≥ {f.lower_bound:.2f} (could have shown up to {f.ceiling:.2f})"
+                f.test.capitalize(): (
+                    f"ε ≥ {f.lower_bound:.2f} (could have shown up to {f.ceiling:.2f})"
+                )
                 for f in findings
             },
             "Verdict": f"{'Too few runs to tell' if blind else 'Not refuted'}: {claim}.",

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -34,7 +35,8 @@ def run(settings: BenchmarkSettings) -> Summary:
     chosen = [Entry.named(name, settings.options) for name in names]
     with progress.phase("open"):
         loaded, stamp = _own_table(settings) if settings.source else (_paper_tables(settings), None)
-    trials, params = {}, {}
+    trials: dict[str, Trial] = {}
+    params: dict[str, dict[str, Any]] = {}
     for name, dataset in loaded.items():
         for entry in chosen:
             if entry.name in entries.ABLATIONS and not (
@@ -56,15 +58,16 @@ def run(settings: BenchmarkSettings) -> Summary:
 
     batch = Batch("benchmark", key_of("benchmark"), settings.experiment)
     with batch.start({}) as parent, progress.phase("fits"):
-        results, errors = batch.finished(parent), []
+        results = batch.finished(parent)
         missing = {key: trial for key, trial in trials.items() if key not in results}
-        for done, (key, outcome) in enumerate(tasks_as_done(get_session(), _score, missing), 1):
-            batch.record(parent, key, params[key], outcome)
-            if isinstance(outcome, str):
-                errors.append(f"{params[key]['method']} on {params[key]['dataset']}: {outcome}")
-            else:
-                results[key] = outcome
-            progress.step(done, len(missing))
+        outcomes = tasks_as_done(get_session(), _score, missing)
+        made, failures = batch.record(
+            parent, outcomes, {key: params[key] for key in missing}, progress
+        )
+        results |= made
+        errors = [
+            f"{params[k]['method']} on {params[k]['dataset']}: {why}" for k, why in failures.items()
+        ]
         repeats = defaultdict(list)
         for key, about in params.items():
             repeats[about["dataset"], about["method"]].append(results.get(key, {}))
@@ -75,7 +78,10 @@ def run(settings: BenchmarkSettings) -> Summary:
         printed = tables(means, {name: dataset.caveat for name, dataset in loaded.items()})
         parent.save("tables.md", "\n\n".join(printed.values()))
     failed = {"Failed": "\n".join(errors)} if errors else {}
-    fits = f"{len(missing)} made, {len(trials) - len(missing)} already done. The paper's figures are in brackets."
+    fits = (
+        f"{len(missing)} made, {len(trials) - len(missing)} already "
+        "done. The paper's figures are in brackets."
+    )
     return printed | failed | {"Fits": fits, "MLflow run": parent.location}
 
 

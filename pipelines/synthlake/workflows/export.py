@@ -62,7 +62,8 @@ def _origin(table: DeltaTable) -> tuple[int, Any]:
     if not tracked or "model_uri" not in tracked.data.tags:
         raise DataError(
             f"The current rows of {table} were not written by a Synthlake run that this MLflow "
-            "knows. Export an unchanged output of synthesize or sample, and check MLFLOW_TRACKING_URI."
+            "knows. Export an unchanged output of synthesize or "
+            "sample, and check MLFLOW_TRACKING_URI."
         )
     return history[0]["version"], tracked
 

@@ -10,11 +10,12 @@ from synthlake.config import FitSettings, SweepSettings, checked
 from synthlake.engines.engine import Engine, at_most
 from synthlake.engines.spark import tasks_as_done
 from synthlake.engines.tables import as_table, seeded_keys
-from synthlake.errors import ConfigError, SynthlakeError
+from synthlake.errors import ConfigError, DataError, SynthlakeError
 from synthlake.evaluation.evaluate import evaluate
 from synthlake.lakehouse.budgets import StoredLedger
+from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.session import get_session
-from synthlake.lakehouse.sources import open_source
+from synthlake.lakehouse.sources import Source, open_source
 from synthlake.model.fit import fit
 from synthlake.model.plan import Plan
 from synthlake.privacy.ledger import NoGuarantee
@@ -45,54 +46,33 @@ def run(settings: SweepSettings) -> Summary:
     trials, progress = _trials(settings), Progress(settings.quiet)
     report = claim_report(settings.report)
     require_source(settings.source)
+    output = claim_output(settings.output, True, settings.source)
     with progress.phase("open"):
-        # A sweep releases nothing, so its holdout may repeat, which keeps reruns comparable.
-        keys = seeded_keys(settings.seed)
-        source = open_source(settings.source, settings.csv, keys, settings.filter)
-        given = {name: declared.type for name, declared in settings.declare.items()}
-        table = trials[0].plan.prepare(source.with_types(source.table, NoGuarantee(), given), keys)
-        same = settings.model_dump(include={*SHARED, "holdout", "seed", "distance", "filter"})
-        batch = Batch("sweep", key_of([source.id, source.stamp, same]), settings.experiment)
-        output = claim_output(settings.output, True, settings.source)
-        if not batch.wrote(output.describe("HISTORY").get("userMetadata")):
-            output.check_free(settings.overwrite)
-        count = table.count()
-        table = at_most(table, count, MAX_CELLS / len(table.schema)).local()
-    spark = get_session()
-    with batch.start(
-        {"source": source.name, "source_version": source.version, "target": settings.target}
-    ) as parent:
-        results = batch.finished(parent)
-        missing = {
-            key: t for t in trials if (key := key_of(t.plan.settings.model_dump())) not in results
-        }
-        if budgets := [t.plan.budget for t in missing.values() if t.plan.budget]:
+        source, table, count = _open(settings, next(iter(trials.values())).plan)
+    same = settings.model_dump(include={*SHARED, "holdout", "seed", "distance", "filter"})
+    batch = Batch("sweep", key_of([source.id, source.stamp, same]), settings.experiment)
+    if not batch.wrote(output.describe("HISTORY").get("userMetadata")):
+        output.check_free(settings.overwrite)
+
+    about = {"source": source.name, "source_version": source.version, "target": settings.target}
+    with batch.start(about) as parent:
+        done = batch.finished(parent)
+        missing = {key: trial for key, trial in trials.items() if key not in done}
+        if budgets := [trial.plan.budget for trial in missing.values() if trial.plan.budget]:
             epsilon, delta = map(math.fsum, zip(*budgets, strict=True))
             StoredLedger(settings.budget, source.id).charge(
                 epsilon, delta, "sweep", parent.id, "sweep"
             )
-        task = partial(_fit_and_score, *table.split(settings.holdout), settings)
-        errors = {}
         with progress.phase("fits"):
-            for done, (key, outcome) in enumerate(tasks_as_done(spark, task, missing), 1):
-                batch.record(parent, key, missing[key].params, outcome)
-                (results if isinstance(outcome, dict) else errors)[key] = outcome
-                progress.step(done, len(missing))
+            task = partial(_fit_and_score, *table.split(settings.holdout), settings)
+            outcomes = tasks_as_done(get_session(), task, missing)
+            params = {key: trial.params for key, trial in missing.items()}
+            made, errors = batch.record(parent, outcomes, params, progress)
         rows = [
-            t.params | {"metrics": results.get(key, {}), "error": errors.get(key)}
-            for t in trials
-            for key in [key_of(t.plan.settings.model_dump())]
+            trial.params | {"metrics": (done | made).get(key, {}), "error": errors.get(key)}
+            for key, trial in trials.items()
         ]
-        columns = ", ".join(f"{name} double" for name in METRICS)
-        frame = spark.createDataFrame(
-            [
-                [r[n] for n in ("method", "vary", "value", "repeat", "error")]
-                + [r["metrics"].get(n) for n in METRICS]
-                for r in rows
-            ],
-            f"method string, vary string, value string, repeat int, error string, {columns}",
-        )
-        output.publish(frame, True, parent.id)
+        _publish(rows, output, parent.id)
         found = SweepReport(rows)
         html = found.html(f"{source.name}, {table.count():,} of {count:,} rows. Run {parent.id}.")
         parent.save("inside/report.html", html)
@@ -104,8 +84,8 @@ def run(settings: SweepSettings) -> Summary:
             write_report(report, html)
         if errors:
             raise SynthlakeError(
-                f"{len(errors)} of {len(trials)} fits failed. The others are in {output}; run again "
-                f"to retry these. The first: {found.failures[0]}"
+                f"{len(errors)} of {len(trials)} fits failed. The others are in {output}; "
+                f"run again to retry these. The first: {found.failures[0]}"
             )
         return {
             "Fits": f"{len(missing)} made, {len(trials) - len(missing)} already done",
@@ -116,7 +96,32 @@ def run(settings: SweepSettings) -> Summary:
         }
 
 
-def _trials(settings: SweepSettings) -> list[Trial]:
+def _open(settings: SweepSettings, plan: Plan) -> tuple[Source, Engine, int]:
+    # A sweep releases nothing, so its holdout may repeat, which keeps reruns comparable.
+    keys = seeded_keys(settings.seed)
+    source = open_source(settings.source, settings.csv, keys, settings.filter)
+    given = {name: declared.type for name, declared in settings.declare.items()}
+    table = plan.prepare(source.with_types(source.table, NoGuarantee(), given), keys)
+    if not (count := table.count()):
+        raise DataError(f"{source.name} has no rows. Check the source and the filter.")
+    return source, at_most(table, count, MAX_CELLS / len(table.schema)).local(), count
+
+
+def _publish(rows: list[dict[str, Any]], output: DeltaTable, run_id: str) -> None:
+    names = {
+        "method": "string",
+        "vary": "string",
+        "value": "string",
+        "repeat": "int",
+        "error": "string",
+    }
+    names |= dict.fromkeys(METRICS, "double")
+    values = [[(row["metrics"] | row).get(name) for name in names] for row in rows]
+    schema = ", ".join(f"{name} {kind}" for name, kind in names.items())
+    output.publish(get_session().createDataFrame(values, schema), True, run_id)
+
+
+def _trials(settings: SweepSettings) -> dict[str, Trial]:
     trials = []
     for grid in settings.grids:
         for value in grid.values:
@@ -137,9 +142,10 @@ def _trials(settings: SweepSettings) -> list[Trial]:
                     "repeat": repeat,
                 }
                 trials.append(Trial(params | {grid.vary: value}, plan))
-    if len({key_of(trial.plan.settings.model_dump()) for trial in trials}) < len(trials):
+    keyed = {key_of(trial.plan.settings.model_dump()): trial for trial in trials}
+    if len(keyed) < len(trials):
         raise ConfigError("The grids name the same fit twice. Remove the repeated value.")
-    return trials
+    return keyed
 
 
 def _fit_and_score(

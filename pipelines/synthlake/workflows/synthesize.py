@@ -186,7 +186,9 @@ def _log_evidence(
 
 def _findings(model: Model, evidence: Evidence, total: Total | None) -> Summary:
     found = {
-        "Guarantee": f"{model.guarantee} Rows are made one by one, so no customer's history is kept."
+        "Guarantee": (
+            f"{model.guarantee} Rows are made one by one, so no customer's history is kept."
+        )
     }
     if total and total.fits > 1:
         found["Budget"] = f"ε = {total.epsilon:.3g} over all {total.fits} fits under {total.name}"

@@ -43,7 +43,7 @@ def fit(job: Job, options: Options) -> Weights:
             adam.minimise((out[:, space.codes :].tanh() - data.offsets[index]).square().sum() - fit)
 
         def judge(rows: Tensor) -> Tensor:  # minibatch averaging, against mode collapse
-            return critic(torch.cat([rows, rows.mean(0).expand_as(rows)], 1))  # type: ignore[no-any-return]
+            return critic(torch.cat([rows, rows.mean(0).expand_as(rows)], 1))
 
         critic_adam, adam = Adam(critic.parameters(), RATE), Adam(network.parameters(), RATE)
         for _ in run.steps(options.steps):

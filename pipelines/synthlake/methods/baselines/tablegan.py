@@ -51,9 +51,8 @@ def fit(job: Job, options: Options) -> Weights:
         levels = torch.tensor((2 * run.rows.codes + 1) / layout.sizes - 1).float()
         images = torch.cat([levels, torch.tensor(run.rows.offsets)], 1).to(run.device)
         images = pad(images, (0, side**2 - images.shape[1]))
-        generator, critic, classifier = (
-            m.to(run.device) for m in (_generator(side), _reader(side), _reader(side))
-        )
+        generator = _generator(side).to(run.device)
+        critic, classifier = _reader(side).to(run.device), _reader(side).to(run.device)
         label = layout.target or 0
         unlabelled = (torch.arange(side**2, device=run.device) != label).float()
 

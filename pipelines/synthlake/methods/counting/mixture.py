@@ -61,7 +61,7 @@ class Mixture:
             self._weight_logits.step(by_weight, rate / 4)
 
     def gradients(self, evidence: Evidence, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        """By the tables' and the weights' logits, short of the factor of each component's weight."""
+        """By the tables' and the weights' logits, each divided by its component's weight."""
         weights, tables, logits, norms = self._forward()
         share = weights[:, :, None]
         left, right = tables @ evidence.left, tables @ evidence.right
