@@ -25,7 +25,11 @@ train = pd.read_csv(f"{folder}/train.csv", keep_default_na=False)
 warnings.simplefilter("ignore")
 started = time.process_time()
 import synthlake
-model = synthlake.fit(train, quiet=True, **settings)
+try:
+    model = synthlake.fit(train, quiet=True, **settings)
+except synthlake.SynthlakeError as error:
+    print(error, file=sys.stderr)
+    sys.exit()
 fitted = time.process_time()
 made = model.sample(len(train), settings["seed"], source=train)
 cost = {"fit_cpu_s": fitted - started, "sample_cpu_s": time.process_time() - fitted}
@@ -81,6 +85,8 @@ def main():
                 printed = subprocess.check_output(
                     command(method, folder, target, seed, args), env=one_thread
                 )
+                if not printed:  # refused, for the reason that it has just given
+                    continue
                 made = pd.read_csv(folder / "made.csv", keep_default_na=False, na_values=[""])
                 if args.no_risk:
                     made = referee.align(made, train)
@@ -96,7 +102,7 @@ def main():
             label = " ".join(
                 map(str, filter(None, (args.table, method, args.epsilon, args.options)))
             )
-            show(label, {**fits.mean(), "auc_sd": fits["auc"].std()})
+            show(label, {**fits.mean(), "auc_sd": fits["auc"].std(), "fits": len(fits)})
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from synthlake.model.model import Model
 from synthlake.model.plan import Plan
 from synthlake.progress import Progress
 from synthlake.simulated import simulated_bank
+from synthlake.tracking.runs import no_autologging
 
 if TYPE_CHECKING:
     from synthlake.evaluation.evaluate import Evaluation
@@ -53,7 +54,8 @@ def fit(
         StoredLedger(budget).charge(*plan.budget, method, f"fit-{uuid.uuid4().hex}")
     elif not budget.name and (budget.cap or budget.ledger):
         raise ConfigError("A DataFrame has no id to count under. Give the budget a name.")
-    model = fitting.fit(prepared, plan, plan.ledger(), Progress(plan.settings.quiet))
+    with no_autologging():
+        model = fitting.fit(prepared, plan, plan.ledger(), Progress(plan.settings.quiet))
     for note in model.notes:
         warnings.warn(note, SynthlakeWarning, stacklevel=2)
     return model

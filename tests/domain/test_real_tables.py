@@ -2,6 +2,8 @@
 everything structural is judged for every method."""
 
 import datetime as dt
+import subprocess
+import sys
 from decimal import Decimal
 from functools import cache
 
@@ -339,3 +341,25 @@ def test_pandas_dtypes_come_back():
 def test_too_many_columns_are_refused_at_once():
     with pytest.raises(DataError, match="limit is 1000"):
         synthlake.fit(pd.DataFrame(np.zeros((2, 1001))))
+
+
+def test_integer_column_names_come_back():
+    frame = pd.DataFrame(np.arange(600).reshape(-1, 2) % 3)
+    made = quick_fit(frame, "tvae", target=1).sample(5, where={0: 2})
+    assert (list(made), set(made[0])) == ([0, 1], {2})
+
+
+def test_t19_a_lost_class_is_said():
+    model = quick_fit(people(status=["rare"] * 2 + ["usual"] * (N - 2)), target="status")
+    assert "any rarer class is lost" in model.notes[-1]
+
+
+def test_t31_memory_does_not_grow_with_the_epochs():
+    script = (
+        "import synthlake; table = synthlake.simulated_bank(2000)\n"
+        "for epochs in (5, 50):\n"
+        "    synthlake.fit(table, 'ctgan', options={'epochs': epochs}, quiet=True)\n"
+        "    print(open('/proc/self/statm').read().split()[1])"
+    )
+    short, long = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert long < 1.2 * short

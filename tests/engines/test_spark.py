@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -108,3 +110,14 @@ def test_a_task_that_fails_or_dies_loses_no_other(spark):
 
     done = dict(tasks_as_done(spark, task, {name: name for name in ("die", "fail", "work")}))
     assert (done["work"], done["fail"], "died" in done["die"]) == (42, "ValueError", True)
+
+
+def test_t31_sampling_to_delta_keeps_the_rows_off_the_driver(spark, tmp_path):
+    model, peaks = quick_fit(BANK[["age", "mortgage"]]), []
+    for rows in (500_000, 5_000_000):
+        tracemalloc.start()
+        model.sample_spark(spark, rows).write.format("delta").save(str(tmp_path / str(rows)))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
+    assert spark.read.format("delta").load(str(tmp_path / "5000000")).count() == 5_000_000

@@ -53,6 +53,8 @@ def dates(*spellings):
         "sep=;\n" + CLEAN.replace(",", ";").replace("1234.5", "1.234,5"),
         CLEAN.replace("1234.5", '"$1,234.50"').replace("true", "TRUE"),
         CLEAN.replace("e\n", "e,\n").replace("ok\n", "ok,\n"),
+        CLEAN.replace("1234.5", "１２３４.５").replace(",-2,", ",2-,").replace(",,", ",#DIV/0!,"),
+        CLEAN.replace("1234.5", "1\u00a0234.5"),
         dates("31/01/2024", "01/02/2024", "05/12/2024"),
         dates("1/31/24", "2/1/24", "12/5/24"),
         dates("2024/1/31", "2024年2月1日", "5 Dec 2024"),
@@ -94,6 +96,15 @@ def test_no_header(tmp_path):
 
 
 def test_one_odd_value_does_not_change_a_private_type(tmp_path):
-    opened, ledger = source(tmp_path, "n\n" + "5\n" * 3000 + "SECRET\n"), Ledger(1, 1e-5)
+    opened, ledger = source(tmp_path, "n,m\n" + "5,1\n" * 3000 + "SECRET,1\n"), Ledger(1, 1e-5)
     assert opened.with_types(opened.table, ledger, {}).rows["n"].unique().to_pylist() == [5, None]
     assert ledger.spent > 0
+
+
+def test_spaces_after_separators_and_a_row_of_units_are_not_data(tmp_path):
+    assert read(tmp_path, "a, b\n1, x\n2, \n") == {"a": [1, 2], "b": ["x", None]}
+    opened = source(tmp_path, "a,b\n(yen),\n1,x\n")
+    assert (
+        opened.with_types(opened.table, Ledger(1e4, 1e-5), {"a": "integer", "b": "text"}).count()
+        == 1
+    )

@@ -144,7 +144,7 @@ PLANTED = {
     "raw category list": ("marginals", after(probes.LabelProbe, "finish", raw_categories)),
     "exact row count": (
         "marginals",
-        after(discover, "_allowance", lambda a, _, rows, __: replace(a, rows=float(rows))),
+        after(discover, "_allowance", lambda a, _, rows, *__: replace(a, rows=float(rows))),
     ),
     "no clipping": (
         "dpgan",

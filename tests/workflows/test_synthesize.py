@@ -299,3 +299,22 @@ def test_the_real_bank_marketing_table(mlflow, data):
     metrics = runs(mlflow)[0].data.metrics
     assert metrics["auc"] > 0.89
     assert metrics["noisy_auc"] == pytest.approx(metrics["auc"], abs=0.03)
+
+
+def test_rules_and_a_unit_through_the_command_line(mlflow, spark):
+    rows = bank(9000).assign(customer=lambda frame: frame.index // 3)
+    DeltaTable.at("./rows").write(
+        spark.createDataFrame(pa.Table.from_pandas(rows)), "append", "test"
+    )
+    Path("job.yml").write_text(
+        "rules:\n  - range: {column: a.b, min: 30}\n  - multiple: {column: a_b, of: 0.5}"
+    )
+    summary = command(
+        f"synthesize --config job.yml {QUICK} --source ./rows --output ./made --target select",
+        *["--unit", "customer", "--max-rows-per-unit", "2"],
+    )
+    made = DeltaTable.at("./made").read().toArrow().to_pandas()
+    assert "customer (customer, up to 2 rows each)" in summary["Guarantee"]
+    assert len(made) == pytest.approx(6000, rel=0.15)
+    assert made["customer"].is_unique
+    assert (made["a.b"].min(), set(made["a_b"] % 0.5)) == (30, {0})

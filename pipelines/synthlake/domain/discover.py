@@ -20,13 +20,18 @@ from synthlake.errors import DataError, TooSmallError
 from synthlake.privacy.ledger import Releaser
 
 ROW_COUNT_SHARE = 0.01
+SPARE_SHARE = 0.2
 FEWEST_ROWS = 10
 TAIL_SHARE, TAIL_LABEL = 0.12, 0.005  # spent on long tails, if it reaches labels this rare
 REMEDY = "Declare categories and bounds, use fewer columns, or raise ε."
 
 
 def discover(
-    table: Table, ledger: Releaser, declared: Mapping[str, Declared], ask_for_unit: bool = False
+    table: Table,
+    ledger: Releaser,
+    declared: Mapping[str, Declared],
+    target: str | None = None,
+    ask_for_unit: bool = False,
 ) -> Domain:
     """Two passes over the table, whatever its size, and a third if it may hold identifiers."""
     types.require_supported(table.schema)
@@ -43,22 +48,29 @@ def discover(
     count, *first = table.total(partial(_count, columns, [p.first_pass() for p in probes]))
     if not count:
         raise DataError("The table has no rows. Check the source, and the filter if there is one.")
-    allowance = _allowance(ledger, count, probes)
+    # A rare class that the domain misses is lost to every method, so the target gets more.
+    weights = [max(len(probes) / 4, 1) if schema.names[c] == target else 1 for c in columns]
+    allowance = _allowance(ledger, count, probes, weights)
     notes = _check_size(allowance, probes)
-    counters = [p.second_pass(found, allowance) for p, found in zip(probes, first, strict=True)]
+    paid = [
+        (p, replace(allowance, rho=allowance.rho * w)) for p, w in zip(probes, weights, strict=True)
+    ]
+    counters = [p.second_pass(found, own) for (p, own), found in zip(paid, first, strict=True)]
     _, *second = table.total(partial(_count, columns, counters))
+    counted = [(p, found, own) for (p, own), found in zip(paid, second, strict=True)]
     _find_labels(
-        [(p, found) for p, found in zip(probes, second, strict=True) if isinstance(p, LabelProbe)],
-        allowance,
+        [(p, found, own) for p, found, own in counted if isinstance(p, LabelProbe)], allowance
     )
-    features = [p.finish(found, allowance) for p, found in zip(probes, second, strict=True)]
+    features = [p.finish(found, own) for p, found, own in counted]
     features = settle_roles(table, features, declared, allowance, ask_for_unit)
-    domain = Domain(table.schema, tuple(features), allowance.rows)
+    domain = Domain(table.schema, tuple(features), allowance.rows, target=target)
     if replaced := ", ".join(f"{name!r} ({role})" for name, role in domain.replaced.items()):
         notes.append(
             f"Replaced with made-up values: {replaced}. Declare the role 'learn' to learn one."
         )
-    return replace(domain, notes=(*notes, *_pooling_notes(schema, features)))
+    return replace(
+        domain, notes=(*notes, *_pooling_notes(schema, features), *_target_notes(domain))
+    )
 
 
 def _probes(column: int, field: pa.Field, declared: Declared) -> list[Probe]:
@@ -75,25 +87,23 @@ def _probes(column: int, field: pa.Field, declared: Declared) -> list[Probe]:
     return [NumberProbe(column, field, part, declared) for part in parts]
 
 
-def _find_labels(probes: list[tuple[LabelProbe, list[Any]]], allowance: Allowance) -> None:
+def _find_labels(probes: list[tuple[LabelProbe, list[Any], Allowance]], common: Allowance) -> None:
     """Most columns show all their labels at a glance. What they save goes to those that do not."""
-    unsure = [probe for probe, found in probes if probe.glance(found, allowance)]
-    saved = LabelProbe.CLOSER * sum(not probe.public for probe, _ in probes)
-    for probe in unsure:
-        probe.look_closer(allowance, min(saved / len(unsure), 5 * probe.CLOSER))
+    unsure = {probe: own for probe, found, own in probes if probe.glance(found, own)}
+    saved = (
+        LabelProbe.CLOSER * sum(not probe.public for probe, _, _ in probes) / max(len(unsure), 1)
+    )
+    for probe, own in unsure.items():
+        extra = min(saved, 5 * probe.CLOSER) - probe.CLOSER
+        probe.look_closer(own, probe.CLOSER + extra * common.rho / own.rho)
     # A long tail, as of countries, would put much of a column in one made-up label.
-    tailed = [
-        p
-        for p in unsure
-        if max(0.04 * allowance.rows, 4 * p.rest_sigma) < p.rest[0] < allowance.rows / 2
-    ]
+    ledger, rows = common.ledger, common.rows
+    tailed = [p for p in unsure if max(0.04 * rows, 4 * p.rest_sigma) < p.rest[0] < rows / 2]
     for probe in tailed:
-        rho = TAIL_SHARE * allowance.ledger.total / len(tailed)
-        reached = (
-            allowance.ledger.threshold(rho, allowance.delta_share) < TAIL_LABEL * allowance.rows
-        )
-        if reached and rho / allowance.rho > 3 * saved / len(unsure):
-            probe.look_closer(allowance, rho / allowance.rho)
+        rho = TAIL_SHARE * ledger.total / len(tailed)
+        reached = ledger.threshold(rho, common.delta_share) < TAIL_LABEL * rows
+        if reached and rho / common.rho > 3 * saved and common.affords(rho / common.rho):
+            probe.look_closer(common, rho / common.rho)
 
 
 def _count(columns: list[int], counters: list[Counter], batch: pa.RecordBatch) -> list[Any]:
@@ -101,17 +111,20 @@ def _count(columns: list[int], counters: list[Counter], batch: pa.RecordBatch) -
     return [len(batch), *(counter(batch.column(column)) for column, counter in pairs)]
 
 
-def _allowance(ledger: Releaser, count: int, probes: Sequence[Probe]) -> Allowance:
+def _allowance(
+    ledger: Releaser, count: int, probes: Sequence[Probe], weights: list[float]
+) -> Allowance:
     """Release the row count, then give the domain more of the budget the smaller the table is."""
     rho = ledger.total * ROW_COUNT_SHARE
     rows = float(ledger.counts("row count", np.array([count]), rho)[0])
     most_rows = rows + 12 * ledger.sigma(rho)
     rows = max(rows, 1)
-    whole = ledger.total / sum(probe.cost for probe in probes)
+    whole = ledger.remaining / float(np.dot([probe.cost for probe in probes], weights))
     # The share of the table that a label would need if the domain had the whole budget.
     needed = ledger.threshold(whole, 1 / len(probes)) / rows
-    share = min(max(2.8 * math.sqrt(needed), 0.05), 0.22)
-    return Allowance(ledger, whole * share, 1 / (3 * len(probes)), rows, most_rows)
+    share = max(min(2.8 * math.sqrt(needed), 0.24), min(4 * needed, 0.5), 0.05)
+    spare = [SPARE_SHARE * ledger.remaining]
+    return Allowance(ledger, whole * share, 1 / (3 * len(probes)), rows, most_rows, spare)
 
 
 def _check_size(allowance: Allowance, probes: Sequence[Probe]) -> list[str]:
@@ -145,4 +158,16 @@ def _pooling_notes(schema: pa.Schema, features: Sequence[Feature]) -> list[str]:
     return [
         f"Rare labels come out as {OTHER!r} in {', '.join(pooled)}. "
         "Declare a column's categories to keep them all."
+    ]
+
+
+def _target_notes(domain: Domain) -> list[str]:
+    if (
+        domain.target is None
+        or (domain.features[domain.features_of(domain.target)[0]].weights > 0).sum() > 1
+    ):
+        return []
+    return [
+        f"Only one value of the target {domain.target!r} was found, so any rarer class is lost. "
+        "Declare its categories, or raise ε."
     ]

@@ -37,7 +37,7 @@ _DATES = {
 }
 # The first pattern that a value matches is its shape. No match means text.
 SHAPES = {
-    "missing": r"|na|n/a|#n/a|nan|null|none|-",
+    "missing": r"|na|n/a|nan|null|none|-|#(n/a|name\?|(div/0|value|ref|num)!)",
     "integer": _INTEGER,
     "code": r"0\d+|\d{19,}",  # leading zeros, and digits that no integer holds, stay text
     "point_or_group": r"[-+]?[1-9]\d{0,2}\.\d{3}",
@@ -113,12 +113,12 @@ def _matches(text: pa.Array, pattern: str) -> pa.Array:
 
 def _tidy(text: pa.Array) -> pa.Array:
     """Without padding, and without the marks that a spreadsheet puts around an amount."""
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.utf8_trim_whitespace(pc.replace_substring(text, "\u00a0", "'"))
+    text = pc.utf8_normalize(pc.replace_substring(text, "\u202f", "'"), "NFKC")  # full-width digits
+    text = pc.replace_substring_regex(text, r"^([\d.,]+)-$", r"-\1")
     text = pc.replace_substring_regex(text, r"^\(([$€£¥￥]?[\d.,]+)\)$|^−(.*)", r"-\1\2")
-    text = pc.replace_substring_regex(
-        text, r"^(-?)[$€£¥￥]\s?([-\d])|(\d)[\s\x{a0}]?[€円]$", r"\1\2\3"
-    )
-    return pc.replace_substring_regex(text, r"[\x{a0}\x{202f}'](\d{3})", r"\1")
+    text = pc.replace_substring_regex(text, r"^(-?)[$€£¥￥]\s?([-\d])|(\d)[\s']?[€円]$", r"\1\2\3")
+    return pc.replace_substring_regex(text, r"'(\d{3})", r"\1")
 
 
 def _count_shapes(columns: list[int], batch: pa.RecordBatch) -> list[Any]:

@@ -40,6 +40,13 @@ class Allowance:
     delta_share: float
     rows: float  # noisy
     most_rows: float  # above the true count but for a chance far below δ
+    spare: list[float]  # one amount of ρ, shared by all probes, for looks that were not planned
+
+    def affords(self, cost: float) -> bool:
+        """Take `cost` from the spare, if it is there."""
+        if enough := self.spare[0] >= self.rho * cost:
+            self.spare[0] -= self.rho * cost
+        return enough
 
     def counts(self, step: str, exact: np.ndarray, cost: float) -> tuple[np.ndarray, float]:
         rho = self.rho * cost
@@ -134,7 +141,7 @@ def _count_nulls(column: pa.Array) -> list[Any]:
 class FreshProbe:
     """For a column whose role is known: only its nulls are counted."""
 
-    cost, public = 0.2, True
+    cost, public = 0.5, True  # part of that is for the check that its values do not repeat
 
     def __init__(self, column: int, field: pa.Field, role: Role) -> None:
         self.column, self.field, self.role = column, field, role
@@ -146,7 +153,7 @@ class FreshProbe:
         return _count_nulls
 
     def finish(self, counted: list[Any], allowance: Allowance) -> Feature:
-        noisy, sigma = allowance.counts("rare labels and nulls", counted[0], self.cost)
+        noisy, sigma = allowance.counts("rare labels and nulls", counted[0], 0.2)
         weights = _live_special(noisy, sigma, [True, self.field.nullable])
         weights[0] += not weights.any()
         return Fresh(
@@ -208,6 +215,10 @@ class NumberProbe:
             starts, exact = self._settle_places(starts, exact, places, allowance)
         noisy, sigma = allowance.counts("ranges", exact, self.OCTAVES)
         live = histogram.occupied(starts, noisy, sigma)
+        if sigma and not self.public and not live.any() and allowance.affords(3 * self.OCTAVES):
+            again, _ = allowance.counts("ranges", exact, 3 * self.OCTAVES)
+            noisy, sigma = (noisy + 3 * again) / 4, sigma / 2
+            live = histogram.occupied(starts, noisy, sigma)
         self.octaves = Histogram(starts, self.axis.high, noisy, np.full(len(noisy), sigma), live)
         share = np.maximum(noisy * live, 0)
         share /= max(share.sum(), 1)
@@ -241,12 +252,13 @@ class NumberProbe:
             mass = np.maximum(noisy, sigma / 4)
             cells = replace(cells, starts=starts, mass=mass, live=mass > 0)
         else:
-            for _ in range(2):
+            for last in (False, True):
                 starts = histogram.plan_cells(cells, self.grid, heavy, target)
                 noisy, rest, _ = measure(starts)
                 cells = histogram.settle(cells, starts, noisy, sigma, heavy)
                 # Values crowded far from zero, such as dates, need a closer look.
-                if not ((cells.widths > 1) & (cells.mass > 4 * target)).any():
+                crowded = ((cells.widths > 1) & (cells.mass > 4 * target)).any()
+                if last or not crowded or (sigma and not allowance.affords(self.CELLS)):
                     break
             cells = histogram.taper(cells) if sigma else cells
         if not cells.live.any() and not rest.any():

@@ -10,6 +10,7 @@ from synthlake.errors import DataError
 
 # Only the dtype's name is kept. pandas's own Arrow metadata holds the row count.
 DTYPE = b"pandas"
+NUMBERED = b"numbered"  # the column's name was an integer
 
 
 def to_arrow(frame: pd.DataFrame) -> pa.Table:
@@ -23,14 +24,19 @@ def to_arrow(frame: pd.DataFrame) -> pa.Table:
             ) from None
         kind = _plain(column.type, series.dtype == object)
         holds_null = not (isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub")
-        fields.append(pa.field(str(name), kind, holds_null, {DTYPE: _name(series.dtype)}))
+        about = {DTYPE: _name(series.dtype)} | ({NUMBERED: ""} if isinstance(name, int) else {})
+        fields.append(pa.field(str(name), kind, holds_null, about))
         columns.append(column.cast(kind))
     return pa.table(columns, schema=pa.schema(fields))
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
     columns = zip(table.schema, table.columns, strict=True)
-    return pd.DataFrame({field.name: _series(field, column) for field, column in columns})
+    return pd.DataFrame({_label(field): _series(field, column) for field, column in columns})
+
+
+def _label(field: pa.Field) -> str | int:
+    return int(field.name) if NUMBERED in (field.metadata or {}) else field.name
 
 
 def _plain(kind: pa.DataType, inferred: bool) -> pa.DataType:

@@ -79,6 +79,12 @@ def _read(path: Path, settings: CsvSettings) -> pa.Table:
             f"Row {ragged[0]} of {path} does not have {width} fields like the others. Remove any "
             "notes around the table, and quote values that hold the separator."
         )
+    top = next(fields for line, fields in records if line >= first)
+    if width > 1 and all(
+        field.startswith(" ") for field in top[1:]
+    ):  # a space after each separator
+        trimmed = [pc.replace_substring_regex(column, "^ ", "") for column in rows.columns]
+        rows = pa.table([pc.if_else(pc.equal(c, ""), None, c) for c in trimmed], columns)
     filled = [pc.utf8_trim_whitespace(column).fill_null("") for column in rows.columns]
     rows = rows.filter(pc.not_equal(pc.binary_join_element_wise(*filled, ""), ""))
     return _named(path, rows, settings.header)

@@ -52,6 +52,8 @@ class Source:
         text = replace(
             text, rows=parsing.parse(text.rows, parsing.infer_types(text, ledger, given))
         )
+        # A row of units under the header is empty once it is typed.
+        text = text.where(np.any([column.is_valid().to_numpy() for column in text.rows.columns], 0))
         if self.condition is None:
             return text
         place = f"place_{uuid.uuid4().hex}"

@@ -32,10 +32,10 @@ def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) ->
     settings, method, options = plan.settings, plan.method, plan.options
     with progress.phase("domain"):
         ask_for_unit = bool(ledger) and settings.unit is None
-        domain = discover(table, ledger or NoGuarantee(), plan.declared, ask_for_unit)
-        domain = replace(
-            domain, target=settings.target, rules=tuple(settings.rules), locale=settings.locale
+        domain = discover(
+            table, ledger or NoGuarantee(), plan.declared, settings.target, ask_for_unit
         )
+        domain = replace(domain, rules=tuple(settings.rules), locale=settings.locale)
         domain = _binned(domain, options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH))
         if (encoding := getattr(options, "encoding", "bins")) != "bins":
             domain = domain.with_modes(encoding, table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -76,6 +78,16 @@ class Model:
             f"{self.epsilon:.3g}, δ = {self.delta:.3g}."
         )
 
+    @property
+    def terms(self) -> str:
+        return f"{self.guarantee} Rows are made one by one, so no customer's history is kept."
+
+    @property
+    def digest(self) -> str:
+        """Tells this model from another that is later saved in its place."""
+        arrays = (np.ascontiguousarray(self.weights[name]) for name in sorted(self.weights))
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
     def __repr__(self) -> str:
         return (
             f"<Synthlake {self.method} model of {len(self.domain.schema)} "
@@ -115,7 +127,7 @@ class Model:
         self, n: int, seed: int, where: Where = None, shares: Shares = None, source: Any = None
     ) -> Sampler:
         n, seed = _whole("The number of rows", n), _whole("The seed", seed)
-        parts = strata(self.domain, where or {}, shares or {})
+        parts = strata(self.domain, _by_name(where), _by_name(shares))
         real = self._encode(source, seed) if self.needs_source else None
         return Sampler(self.method, self.options, self.weights, self.domain, parts, real, n, seed)
 
@@ -159,6 +171,10 @@ class Model:
         if not len(rows):
             raise DataError("The source has no rows. Pass the table that the model was fitted on.")
         return Rows.join(LocalTable.keyed(self._conform(rows), keys).gather(self.domain.encode))
+
+
+def _by_name(given: Mapping[Any, Any] | None) -> dict[str, Any]:
+    return {str(name): value for name, value in (given or {}).items()}
 
 
 def _whole(name: str, value: Any) -> int:

@@ -136,7 +136,7 @@ class Ledger:
 class NoGuarantee:
     """Stands in for the ledger while the domain of a method without an ε is found."""
 
-    total = 1.0
+    total = remaining = 1.0
     rows_per_unit = 1
 
     def sigma(self, rho: float) -> float:

@@ -31,7 +31,7 @@ def log_model(run: Run, model: Model) -> str:
             signature=_signature(model),
             pip_requirements=needs,
         )
-    run.log(tags={"model_uri": info.model_uri})
+    run.log(tags={"model_uri": info.model_uri, "model_digest": model.digest})
     return str(info.model_uri)
 
 

@@ -3,9 +3,10 @@
 import logging
 import math
 import os
+import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -27,6 +28,15 @@ def load_mlflow() -> ModuleType:
     if not (on_databricks() or mlflow.is_tracking_uri_set()):
         mlflow.set_tracking_uri(f"sqlite:///{Path('mlflow.db').resolve()}")
     return mlflow
+
+
+def no_autologging() -> AbstractContextManager[Any]:
+    """Databricks notebooks log every scikit-learn fit by themselves, ours among them."""
+    if "mlflow" not in sys.modules:
+        return nullcontext()
+    from mlflow.utils.autologging_utils import disable_autologging
+
+    return disable_autologging()
 
 
 def experiment_id(name: str | None) -> str:
@@ -102,7 +112,8 @@ def start_run(
     with mlflow.start_run(resume, experiment, name, nested, tags=dict(tags or {})) as active:
         run = Run(active.info.run_id, experiment)
         try:
-            yield run
+            with no_autologging():
+                yield run
         except BaseException as error:
             # Only our own messages are known to hold no private value.
             safe = isinstance(error, SynthlakeError)

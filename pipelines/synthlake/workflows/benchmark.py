@@ -12,7 +12,7 @@ from synthlake.benchmark import datasets, entries
 from synthlake.benchmark.datasets import Dataset
 from synthlake.benchmark.entries import Entry
 from synthlake.benchmark.predictors import Efficacy
-from synthlake.benchmark.tables import tables
+from synthlake.benchmark.tables import Results, tables
 from synthlake.config import BenchmarkSettings
 from synthlake.engines import frames
 from synthlake.engines.engine import at_most
@@ -68,10 +68,10 @@ def run(settings: BenchmarkSettings) -> Summary:
         errors = [
             f"{params[k]['method']} on {params[k]['dataset']}: {why}" for k, why in failures.items()
         ]
-        repeats = defaultdict(list)
-        for key, about in params.items():
-            repeats[about["dataset"], about["method"]].append(results.get(key, {}))
-        means = {
+        repeats: dict[tuple[str, str], list[dict[str, float]]] = defaultdict(list)
+        for key, trial in params.items():
+            repeats[trial["dataset"], trial["method"]].append(results.get(key, {}))
+        means: Results = {
             pair: pd.DataFrame(found).mean().sort_index().to_dict()
             for pair, found in repeats.items()
         }

@@ -32,6 +32,10 @@ def run(settings: ExportSettings) -> Summary:
     table = DeltaTable.at(settings.table)
     version, tracked = _origin(table)
     model = open_model(tracked.data.tags["model_uri"])
+    if model.digest != tracked.data.tags["model_digest"]:
+        raise DataError(
+            f"The model that made {table} has since been replaced. Sample the table again."
+        )
     if not model.ledger and not settings.no_guarantee:
         raise ConfigError(
             f"{table} was made by {model.method!r}, which gives no privacy guarantee. "
@@ -46,7 +50,7 @@ def run(settings: ExportSettings) -> Summary:
         )
     return {
         "Folder": f"{folder} ({count:,} rows, the model and statement.html)",
-        "Guarantee": model.guarantee,
+        "Guarantee": model.terms,
     }
 
 

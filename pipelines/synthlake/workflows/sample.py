@@ -30,12 +30,14 @@ def run(settings: SampleSettings) -> Summary:
         )
     with start_run("sample", experiment_id(settings.experiment)) as tracked:
         params = {"method": model.method, "rows": rows, "seed": seed, "output": output}
-        tracked.log(params, tags={"model_uri": model_place(settings.model)})
+        tracked.log(
+            params, tags={"model_uri": model_place(settings.model), "model_digest": model.digest}
+        )
         with progress.phase("write"):
             output.publish(frame, settings.overwrite, tracked.id)
         tracked.log(metrics={"seconds_write": progress.seconds["write"]})
         return {
             "Table": f"{output} ({rows:,} rows, seed {seed})",
             "MLflow run": tracked.location,
-            "Guarantee": model.guarantee + " Sampling spent nothing." * bool(model.ledger),
+            "Guarantee": model.terms + " Sampling spent nothing." * bool(model.ledger),
         }

@@ -19,7 +19,7 @@ from synthlake.lakehouse.sources import open_source
 from synthlake.model import storage
 from synthlake.model.fit import fit
 from synthlake.model.model import Model
-from synthlake.model.plan import Plan, dump_options
+from synthlake.model.plan import Plan, dump_options, require_columns
 from synthlake.model.sampler import Sampler
 from synthlake.privacy.ledger import Ledger, NoGuarantee
 from synthlake.progress import Progress
@@ -50,6 +50,8 @@ def run(settings: SynthesizeSettings) -> Summary:
         source = open_source(settings.source, settings.csv, keys, settings.filter)
         table = plan.prepare(source.table, keys, source.typed)
         require_writable_names(table.schema.names)
+        if isinstance(settings.distance, dict):
+            require_columns(table.schema.names, distance=list(settings.distance))
         if table.is_empty():
             raise DataError(
                 f"{source.name} has no rows. Check the source, and the filter if there is one."
@@ -185,11 +187,7 @@ def _log_evidence(
 
 
 def _findings(model: Model, evidence: Evidence, total: Total | None) -> Summary:
-    found = {
-        "Guarantee": (
-            f"{model.guarantee} Rows are made one by one, so no customer's history is kept."
-        )
-    }
+    found = {"Guarantee": model.terms}
     if total and total.fits > 1:
         found["Budget"] = f"ε = {total.epsilon:.3g} over all {total.fits} fits under {total.name}"
     if evidence.noisy and evidence.noisy.defined:
