@@ -36,10 +36,13 @@ class Domain:
         """The role of each column that is filled with made-up values."""
         return {self.schema.names[f.column]: f.role for f in self.features if isinstance(f, Fresh)}
 
-    def binned(self, bins: int, max_width: int) -> "Domain":
+    def binned(self, bins: int, max_width: int, least: float = 0) -> "Domain":
         """Group cells into codes, fewer per feature if the table would be too wide."""
         while True:
-            features = tuple(feature.binned(bins) for feature in self.features)
+            features = tuple(
+                feature.binned(bins, least * (index != self._target_feature))
+                for index, feature in enumerate(self.features)
+            )
             if bins <= 2 or sum(feature.size for feature in features) <= max_width:
                 return replace(self, features=features)
             bins = bins * 3 // 4

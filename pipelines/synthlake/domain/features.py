@@ -41,7 +41,8 @@ class Feature:
     def cells(self, column: pa.Array) -> np.ndarray:
         raise NotImplementedError
 
-    def binned(self, bins: int) -> Self:
+    def binned(self, bins: int, least: float = 0) -> Self:
+        """About `bins` codes. Labels with fewer than `least` rows share one."""
         raise NotImplementedError
 
     def draw_cells(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -78,8 +79,14 @@ class Labels(Feature):
     def cells(self, column: pa.Array) -> np.ndarray:
         return label_cells(column, self.values)
 
-    def binned(self, bins: int) -> Self:
-        return self._with_groups(group_by_weight(self.weights[:-2], 4 * bins if bins > 2 else 4))
+    def binned(self, bins: int, least: float = 0) -> Self:
+        weights = self.weights[:-2]
+        apart = min(4 * bins if bins > 2 else 4, (weights >= least).sum() + 1)
+        binned = self._with_groups(group_by_weight(weights, apart))
+        if 0 < self.weights[-2] < least and weights.min(initial=least) < least:
+            binned.codes[-1] -= binned.codes[-1] > binned.codes[-2]
+            binned.codes[-2] = binned.codes[weights.argmin()]
+        return binned
 
     @property
     def labels(self) -> pa.Array:
@@ -121,7 +128,7 @@ class Numbers(Feature):
         cells[nan], cells[null] = len(self.low), len(self.low) + 1
         return cells, ticks
 
-    def binned(self, bins: int) -> Self:
+    def binned(self, bins: int, least: float = 0) -> Self:
         return self._with_groups(group_in_order(self.weights[:-2], bins))
 
     def decode(

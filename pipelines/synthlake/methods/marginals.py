@@ -61,6 +61,9 @@ def fit(job: Job, options: Options) -> Weights:
     rhos = (budget / picks - select_rho) * np.minimum((cells / TYPICAL_CELLS) ** (2 / 3), picks / 4)
     # What noise adds to each of the two errors, which a measurement must beat to be worth it.
     costs = np.multiply.outer([0.35, 0.45], classes * cells * ledger.sigma(1) / np.sqrt(rhos))
+    # Where noise hides the errors, favour pairs of features that each tell the classes apart.
+    telling = _class_gaps(layout, measured.singles)[pairs].prod(1)
+    costs -= np.log(telling) * ledger.sigma(select_rho)
     # The stronger the signal, the more a class may depart from the structure that all share.
     freedom = float(np.clip(signal / 42_000, 0.17, 1))
 
@@ -93,6 +96,12 @@ def _pairs(layout: Layout) -> np.ndarray:
     least = np.where(np.arange(len(layout.sizes)) == layout.target, len(layout.class_shares), 1)
     features = np.flatnonzero(layout.sizes > least)
     return features[np.column_stack(np.triu_indices(len(features), 1))]
+
+
+def _class_gaps(layout: Layout, singles: np.ndarray) -> np.ndarray:
+    """Per feature, how far the classes' distributions lie from their mean; never quite 0."""
+    shares = singles / singles[:, layout.span(0)].sum(1, keepdims=True)
+    return np.add.reduceat(np.abs(shares - shares.mean(0)).mean(0), layout.starts) + 0.02
 
 
 def _measure_singles(job: Job, counts: np.ndarray, budget: float) -> Measurements:

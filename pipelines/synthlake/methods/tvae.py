@@ -1,4 +1,8 @@
-"""TVAE (Xu et al. 2019): a variational autoencoder whose decoder is the GANs' generator."""
+"""TVAE (Xu et al. 2019): a variational autoencoder whose decoder is the GANs' generator.
+
+Its prior is a learned mixture. A single Gaussian, as in the paper, also covers the gaps between
+the clusters that labels make, and a code drawn there decodes to a row that fits none of them.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,8 +10,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from synthlake.domain.layout import Rows
+from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.contract import Encoding, Job, Request, Training, Weights, option
+from synthlake.methods.counting.pairs import draw
 from synthlake.methods.neural.generator import NOISE, Generator
 from synthlake.methods.neural.parts import Adam, Average, in_blocks, noise, restored, steps_for
 from synthlake.methods.neural.space import Data
@@ -18,23 +23,36 @@ PRIVATE = False
 @dataclass(frozen=True)
 class Options:
     encoding: Encoding = "bins"
-    bins: int = option(24, ge=2, le=128)
-    steps: int = option(2500, ge=1)
+    bins: int = option(32, ge=2, le=128)
+    steps: int = option(3000, ge=1)
     epochs: int | None = option(None, ge=1)  # replaces steps
     batch: int = option(256, ge=1)
-    rate: float = option(4e-3, gt=0)
+    rate: float = option(6e-3, gt=0)
     hidden: int = option(128, ge=1)
+    clusters: int = option(256, ge=1)  # in the prior
+    divergence: float = option(0.4, gt=0)  # its weight in the loss; the paper's code has 0.5
 
 
 class Decoder(Generator):
-    def __init__(self, run: Training | Request, hidden: int) -> None:
-        super().__init__(run.layout, hidden, depth=2)
-        self.log_spread = nn.Parameter(torch.full((len(run.layout.with_offset),), -1.5))
+    def __init__(self, layout: Layout, options: Options) -> None:
+        super().__init__(layout, options.hidden, depth=2)
+        self.log_spread = nn.Parameter(torch.full((len(layout.with_offset),), -1.5))
+        self.centres = nn.Parameter(0.1 * torch.randn(options.clusters, NOISE))
+        self.log_widths = nn.Parameter(torch.zeros(options.clusters, NOISE))
+        self.cluster_logits = nn.Parameter(torch.zeros(self.space.classes, options.clusters))
 
     @property
     def spread(self) -> Tensor:
         """Of each offset around its decoded value."""
         return self.log_spread.exp().clamp(0.01, 1)
+
+    def log_prior(self, codes: Tensor, classes: Tensor) -> Tensor:
+        precision = (-2 * self.log_widths).exp()
+        fixed = (self.centres.square() * precision / 2 + self.log_widths).sum(1)
+        fit = codes @ (self.centres * precision).T - codes.square() @ precision.T / 2 - fixed
+        fit = fit + self.cluster_logits.log_softmax(1).index_select(0, classes)
+        # The floor keeps exp clear of slow denormal floats.
+        return fit.maximum(fit.detach().amax(1, keepdim=True) - 30).logsumexp(1)
 
 
 def fit(job: Job, options: Options) -> Weights:
@@ -42,7 +60,7 @@ def fit(job: Job, options: Options) -> Weights:
 
 
 def _train(options: Options, run: Training) -> Weights:
-    decoder = Decoder(run, options.hidden).to(run.device)
+    decoder = Decoder(run.layout, options).to(run.device)
     space, hidden = decoder.space, options.hidden
     encoder = nn.Sequential(nn.Linear(space.width, hidden), nn.ReLU(), nn.Linear(hidden, 2 * NOISE))
     data = Data(space, run.rows)
@@ -52,29 +70,33 @@ def _train(options: Options, run: Training) -> Weights:
     average = Average(decoder, steps / 20)
     for step in run.steps(steps):
         index = data.pick_by_class(options.batch)
+        classes, offsets = data.classes[index], data.offsets[index]
         mean, log_scale = encoder(data[index]).chunk(2, 1)
-        scale = log_scale.exp()
-        logits, offsets = decoder.logits(mean + scale * torch.randn_like(mean), data.classes[index])
-        misfit = (
-            (offsets - data.offsets[index]) / decoder.spread
-        ).square() / 2 + decoder.spread.log()
-        misfit = misfit.sum() - space.log_likelihood(logits, data.flat[index].long()).sum()
-        divergence = ((mean.square() + scale.square()) / 2 - log_scale).sum()
+        codes = mean + log_scale.exp() * torch.randn_like(mean)
+        logits, decoded = decoder.logits(codes, classes)
+        misfit = (((decoded - offsets) / decoder.spread).square() / 2 + decoder.spread.log()).sum()
+        misfit = misfit - space.log_likelihood(logits, data.flat[index].long()).sum()
+        divergence = -log_scale.sum() - decoder.log_prior(codes, classes).sum()
         # The divergence is eased in, or the decoder would learn to ignore its code.
-        weight = min(1, 0.3 + 3 * step / steps)
-        adam.minimise(
-            (misfit + weight * divergence) / options.batch, min(1, 3 * (1 - step / steps))
-        )
+        weight = options.divergence * min(1, 0.3 + 3 * step / steps)
+        pace = min(1, 3 * (1 - step / steps))
+        adam.minimise((misfit + weight * divergence) / options.batch, pace)
         average.update()
     return average.weights()
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
-    decoder = restored(lambda: Decoder(request, options.hidden), weights)
-    classes = torch.from_numpy(request.classes())
+    decoder, classes = (
+        restored(lambda: Decoder(request.layout, options), weights),
+        request.classes(),
+    )
+    shares = decoder.cluster_logits.softmax(1).numpy()
+    clusters = draw(shares, classes, request.rng.random(request.size))
 
     def make(block: slice, uniform: Tensor) -> Rows:
-        shares, offsets = decoder(noise(request, len(uniform), NOISE), classes[block])
+        centres, log_widths = decoder.centres[clusters[block]], decoder.log_widths[clusters[block]]
+        codes = centres + log_widths.exp() * noise(request, len(uniform), NOISE)
+        shares, offsets = decoder(codes, torch.from_numpy(classes[block]))
         offsets = (offsets + decoder.spread * noise(request, *offsets.shape)).clamp(-1, 1)
         return decoder.space.rows(decoder.space.draw(shares, uniform), offsets)
 

@@ -36,7 +36,7 @@ def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) ->
             table, ledger or NoGuarantee(), plan.declared, settings.target, ask_for_unit
         )
         domain = replace(domain, rules=tuple(settings.rules), locale=settings.locale)
-        domain = _binned(domain, options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH))
+        domain = _binned(domain, options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH), ledger)
         if (encoding := getattr(options, "encoding", "bins")) != "bins":
             domain = domain.with_modes(encoding, table)
     with progress.phase("train"), threads_for(domain.layout):
@@ -45,11 +45,13 @@ def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) ->
     return Model(settings.method, options, domain, weights, record)
 
 
-def _binned(domain: Domain, bins: int, aim: int) -> Domain:
+def _binned(domain: Domain, bins: int, aim: int, ledger: Ledger | None) -> Domain:
     """Pair counts take classes × width² cells, so a target with many classes leaves less width."""
     classes = len(domain.binned(bins, aim).layout.class_shares)
     aim = int(aim / math.sqrt(max(classes / 2, 1)))
-    domain = domain.binned(bins, aim)
+    # How a label relates to other columns cannot be told from noise if it has few rows.
+    noise = ledger.sigma(ledger.remaining / len(domain.features)) if ledger else 0
+    domain = domain.binned(bins, aim, min(13 * noise, 0.03 * domain.rows))
     if domain.layout.width > 2 * aim:
         raise DataError(
             f"Even coarsely binned, the table has {domain.layout.width} codes, and this method "

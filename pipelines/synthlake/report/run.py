@@ -95,7 +95,7 @@ def verdict(evaluation: Evaluation, model: Model | None, missed: Sequence[str] =
         lines.append(f"The risk check fails: the rows are too near the training rows ({named}).")
     else:
         lines.append(
-            "The risk check passes: the rows are no nearer to the training "
+            "The risk check passes: the rows are not clearly nearer to the training "
             "rows than fresh real rows would be."
         )
     lines.append(
