@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -102,8 +105,6 @@ def test_a_spark_error_does_not_quote_the_value(spark, capfd):
 
 def test_a_task_that_fails_or_dies_loses_no_other(spark):
     def task(item):
-        import os
-
         return {"die": lambda: os._exit(1), "fail": lambda: int("SECRET"), "work": lambda: 42}[
             item
         ]()
@@ -121,3 +122,15 @@ def test_t31_sampling_to_delta_keeps_the_rows_off_the_driver(spark, tmp_path):
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
     assert spark.read.format("delta").load(str(tmp_path / "5000000")).count() == 5_000_000
+
+
+def test_a_folder_without_the_jars_is_named(tmp_path):
+    script = "from synthlake.lakehouse.session import get_session; get_session()"
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK")}
+    done = subprocess.run(
+        [sys.executable, "-c", script],
+        env=plain | {"SYNTHLAKE_JARS": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert "SetupError: SYNTHLAKE_JARS names" in done.stderr

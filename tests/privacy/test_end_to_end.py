@@ -13,7 +13,9 @@ import pyarrow as pa
 import pytest
 import torch
 
-from synthlake.domain import discover, probes
+from synthlake.domain import discover
+from synthlake.domain.probes.labels import LabelProbe
+from synthlake.domain.probes.numbers import NumberProbe
 from synthlake.methods import pategan
 from synthlake.methods.neural.critic import SmallCritic
 from synthlake.privacy import accountant, randomness
@@ -140,8 +142,8 @@ def row_in_all_teachers(teachers, data, *rest):
 
 
 PLANTED = {
-    "raw min/max": ("marginals", after(probes.NumberProbe, "finish", raw_maximum)),
-    "raw category list": ("marginals", after(probes.LabelProbe, "finish", raw_categories)),
+    "raw min/max": ("marginals", after(NumberProbe, "finish", raw_maximum)),
+    "raw category list": ("marginals", after(LabelProbe, "finish", raw_categories)),
     "exact row count": (
         "marginals",
         after(discover, "_allowance", lambda a, _, rows, *__: replace(a, rows=float(rows))),

@@ -14,10 +14,14 @@ from synthlake.domain import roles, types
 from synthlake.domain.domain import Domain
 from synthlake.domain.features import OTHER, Feature, Labels
 from synthlake.domain.identifiers import settle_roles
-from synthlake.domain.probes import Allowance, Counter, FreshProbe, LabelProbe, NumberProbe, Probe
+from synthlake.domain.probes.common import Allowance, Counter
+from synthlake.domain.probes.labels import FreshProbe, LabelProbe
+from synthlake.domain.probes.numbers import NumberProbe
 from synthlake.domain.table import Table
 from synthlake.errors import DataError, TooSmallError
 from synthlake.privacy.ledger import Releaser
+
+Probe = LabelProbe | NumberProbe | FreshProbe
 
 ROW_COUNT_SHARE = 0.01
 SPARE_SHARE = 0.2

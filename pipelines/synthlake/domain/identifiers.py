@@ -14,7 +14,7 @@ from synthlake.config import Declared, Role
 from synthlake.domain import roles, types
 from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
-from synthlake.domain.probes import Allowance
+from synthlake.domain.probes.common import Allowance
 from synthlake.domain.table import Table
 from synthlake.errors import ConfigError
 

@@ -1,5 +1,6 @@
 """The engine for a Spark DataFrame. It uses the DataFrame API alone, and caches only a view."""
 
+import os
 import pickle
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -207,10 +208,12 @@ def hidden_errors(doing: str = "reading the table") -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JJavaError) as error:
+        if os.environ.get("SYNTHLAKE_SHOW_ERRORS"):
+            raise
         kind = error.getCondition() if isinstance(error, PySparkException) else None
         raise DataError(
             f"Spark failed while {doing} ({kind or type(error).__name__}). Its message "
-            "may quote private values, so look for it in the Spark UI or the executors' logs."
+            "may quote private values, so it shows only with SYNTHLAKE_SHOW_ERRORS=1."
         ) from None
 
 

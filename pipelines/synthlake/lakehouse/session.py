@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from filelock import FileLock
+
 from synthlake.errors import SetupError
 
 if TYPE_CHECKING:
@@ -84,12 +86,13 @@ def _start_local() -> "SparkSession":
         # Markers such as 0001-01-01 are refused otherwise. Databricks sets these too.
         "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
         "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
-        **_delta_jars(),
     }
+    home().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile() as log:
         try:
-            with _output_to(log):
-                return SparkSession.builder.config(map=dict(settings)).getOrCreate()
+            # The lock keeps a second job from starting on jars that are half fetched.
+            with FileLock(home() / "jars.lock"), _output_to(log):
+                return SparkSession.builder.config(map={**settings, **_delta_jars()}).getOrCreate()
         except PySparkRuntimeError:
             log.seek(0)
             if b"unresolved dependency" in log.read():

@@ -124,6 +124,7 @@ class Plan:
         if typed:
             self.check_types(schema)
         if self.unit_column:
+            table = table.select(list(dict.fromkeys([*names, self.unit_column])))
             table = table.in_units(self.unit_column, settings.max_rows_per_unit, keys)
         return table.select(names)
 

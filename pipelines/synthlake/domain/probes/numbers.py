@@ -1,164 +1,23 @@
-"""How one feature is discovered: two passes that count, and the releases between them.
+"""Finding a numeric column's range, decimal places, common values and histogram."""
 
-The first pass counts on a fixed grid and names candidates for common values. A value with more
-than a given share of the table has that share in some batch, so none is missed, and few are
-named. The second pass counts the candidates, and a fine grid over the ranges that hold rows.
-Exact counts stay inside a probe; only what the ledger releases reaches its feature.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from synthlake.config import Declared, Role
+from synthlake.config import Declared
 from synthlake.domain import histogram, types
 from synthlake.domain.axis import Axis, choose_places, count_places
-from synthlake.domain.features import Feature, Labels, Numbers, label_cells
-from synthlake.domain.fresh import Fresh
+from synthlake.domain.features import Feature, Numbers
 from synthlake.domain.histogram import Histogram
+from synthlake.domain.probes.common import Allowance, Counter, live_special
 from synthlake.errors import ConfigError, TooSmallError
-from synthlake.privacy.ledger import Releaser
 
-LABEL_SHARE = 1 / 5000  # rarer labels are pooled, which bounds a column's list
 HEAVY_SHARE = 1 / 500
 GRID_CELLS = 2**16
 MAX_CELLS = 512
-
-Counter = Callable[[pa.Array], list[Any]]
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """A probe's part of the budget."""
-
-    ledger: Releaser
-    rho: float  # per unit of a probe's cost
-    delta_share: float
-    rows: float  # noisy
-    most_rows: float  # above the true count but for a chance far below δ
-    spare: list[float]  # one amount of ρ, shared by all probes, for looks that were not planned
-
-    def affords(self, cost: float) -> bool:
-        """Take `cost` from the spare, if it is there."""
-        if enough := self.spare[0] >= self.rho * cost:
-            self.spare[0] -= self.rho * cost
-        return enough
-
-    def counts(self, step: str, exact: np.ndarray, cost: float) -> tuple[np.ndarray, float]:
-        rho = self.rho * cost
-        return self.ledger.counts(f"domain: {step}", exact, rho), self.ledger.sigma(rho)
-
-    def frequent(
-        self, step: str, values: np.ndarray, exact: np.ndarray, cost: float, share: float
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        rho, floor = self.rho * cost, int(share * self.most_rows)
-        found = self.ledger.frequent(f"domain: {step}", values, exact, rho, self.delta_share, floor)
-        return *found, self.ledger.sigma(rho)
-
-
-def _live_special(noisy: np.ndarray, sigma: float, possible: list[bool]) -> np.ndarray:
-    return np.where((noisy > 3.5 * sigma) & possible, noisy, 0)
-
-
-def _label_candidates(column: pa.Array) -> list[Any]:
-    counts = column.drop_null().value_counts()
-    common = counts.field("counts").to_numpy() > LABEL_SHARE * len(column)
-    return [counts.field("values").filter(common)]
-
-
-def _count_labels(values: pa.Array, column: pa.Array) -> list[Any]:
-    return [np.bincount(label_cells(column, values), minlength=len(values) + 2)]
-
-
-def _nothing(column: pa.Array) -> list[Any]:
-    return []
-
-
-class LabelProbe:
-    GLANCE, REST, CLOSER = 0.25, 0.25, 1.2
-
-    def __init__(self, column: int, field: pa.Field, declared: Declared) -> None:
-        self.column, self.field = column, field
-        listed = [False, True] if pa.types.is_boolean(field.type) else declared.categories
-        self.public = listed is not None
-        self.cost = 0.5 if self.public else self.GLANCE + self.REST + self.CLOSER
-        values = [value for value in listed or [] if value is not None]
-        self.values = types.typed(values, field.name, field.type).unique()
-
-    def first_pass(self) -> Counter:
-        return _nothing if self.public else _label_candidates
-
-    def second_pass(self, counted: list[Any], allowance: Allowance) -> Counter:
-        if not self.public:
-            self.values = counted[0].sort()  # the order in which they came would tell of rows
-        return partial(_count_labels, self.values)
-
-    def glance(self, counted: list[Any], allowance: Allowance) -> bool:
-        """A cheap first look. Returns whether labels seem to be left, worth a closer one."""
-        self.exact = counted[0]
-        if self.public:
-            return False
-        self._look(allowance, self.GLANCE, self.REST)
-        return bool(self.sigma and self.rest[0] > 1.5 * self.rest_sigma)
-
-    def look_closer(self, allowance: Allowance, cost: float) -> None:
-        self._look(allowance, 0.9 * cost, 0.1 * cost)
-
-    def finish(self, counted: list[Any], allowance: Allowance) -> Feature:
-        if self.public:
-            noisy, sigma = allowance.counts("categories", self.exact, self.cost)
-            values, common = self.values, np.maximum(noisy[:-2], max(sigma / 4, 1e-9))
-            rest = _live_special(noisy[-2:], sigma, [False, self.field.nullable])
-        else:
-            values, common, sigma = self.kept, self.common, self.sigma
-            rest = _live_special(self.rest, self.rest_sigma, [True, self.field.nullable])
-            if not len(values) and not rest.any():
-                rest[0] = 1
-        weights = np.r_[common, rest]
-        codes = np.arange(len(weights))
-        return Labels(column=self.column, values=values, weights=weights, sigma=sigma, codes=codes)
-
-    def _look(self, allowance: Allowance, cost: float, rest_cost: float) -> None:
-        exact, candidates = self.exact, self.values.to_numpy(zero_copy_only=False)
-        kept, self.common, self.sigma = allowance.frequent(
-            "categories", candidates, exact[:-2], cost, LABEL_SHARE
-        )
-        self.kept = pa.array(kept, self.field.type)
-        left = exact[:-1].sum() - exact[np.searchsorted(candidates, kept)].sum()
-        self.rest, self.rest_sigma = allowance.counts(
-            "rare labels and nulls", np.array([left, exact[-1]]), rest_cost
-        )
-
-
-def _count_nulls(column: pa.Array) -> list[Any]:
-    return [np.array([len(column) - column.null_count, column.null_count])]
-
-
-class FreshProbe:
-    """For a column whose role is known: only its nulls are counted."""
-
-    cost, public = 0.5, True  # part of that is for the check that its values do not repeat
-
-    def __init__(self, column: int, field: pa.Field, role: Role) -> None:
-        self.column, self.field, self.role = column, field, role
-
-    def first_pass(self) -> Counter:
-        return _nothing
-
-    def second_pass(self, counted: list[Any], allowance: Allowance) -> Counter:
-        return _count_nulls
-
-    def finish(self, counted: list[Any], allowance: Allowance) -> Feature:
-        noisy, sigma = allowance.counts("rare labels and nulls", counted[0], 0.2)
-        weights = _live_special(noisy, sigma, [True, self.field.nullable])
-        weights[0] += not weights.any()
-        return Fresh(
-            column=self.column, weights=weights, sigma=sigma, codes=np.arange(2), role=self.role
-        )
 
 
 def _sorted_numbers(column: pa.Array, part: types.Part) -> tuple[np.ndarray, np.ndarray]:
@@ -237,7 +96,7 @@ class NumberProbe:
             exact = np.diff(before[np.searchsorted(self.edges, starts)], append=before[-1])
             noisy, sigma = allowance.counts("histograms", np.r_[exact, special], self.CELLS)
             possible = [pa.types.is_floating(self.field.type), self.field.nullable]
-            return noisy[:-2], _live_special(noisy[-2:], sigma, possible), sigma
+            return noisy[:-2], live_special(noisy[-2:], sigma, possible), sigma
 
         kept, heavy_mass, heavy_sigma = allowance.frequent(
             "common values", self.candidates, held, self.HEAVY, HEAVY_SHARE
@@ -336,6 +195,3 @@ def _without(cells: Histogram, ticks: np.ndarray, mass: np.ndarray, sigma: float
     noise = np.sqrt(cells.noise**2 + taken * sigma**2)
     live = cells.live & ((taken == 0) | (rest > 3 * noise))
     return replace(cells, mass=rest, noise=noise, live=live)
-
-
-Probe = LabelProbe | NumberProbe | FreshProbe

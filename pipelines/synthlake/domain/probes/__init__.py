@@ -1,0 +1,7 @@
+"""How one feature is discovered: two passes that count, and the releases between them.
+
+The first pass counts on a fixed grid and names candidates for common values. A value with more
+than a given share of the table has that share in some batch, so none is missed, and few are
+named. The second pass counts the candidates, and a fine grid over the ranges that hold rows.
+Exact counts stay inside a probe; only what the ledger releases reaches its feature.
+"""
