@@ -14,7 +14,15 @@ from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.contract import Encoding, Job, Request, Training, Weights, option
 from synthlake.methods.counting.pairs import draw
 from synthlake.methods.neural.generator import NOISE, Generator
-from synthlake.methods.neural.parts import Adam, Average, in_blocks, noise, restored, steps_for
+from synthlake.methods.neural.parts import (
+    Adam,
+    Average,
+    arrays,
+    in_blocks,
+    noise,
+    restored,
+    steps_for,
+)
 from synthlake.methods.neural.space import Data
 
 PRIVATE = False
@@ -82,7 +90,29 @@ def _train(options: Options, run: Training) -> Weights:
         pace = min(1, 3 * (1 - step / steps))
         adam.minimise((misfit + weight * divergence) / options.batch, pace)
         average.update()
-    return average.weights()
+    decoder.load_state_dict(
+        {name: torch.tensor(value) for name, value in average.weights().items()}
+    )
+    _match_shares(decoder, data)
+    return arrays(decoder)
+
+
+@torch.no_grad()
+def _match_shares(decoder: Decoder, data: Data) -> None:
+    """The prior never quite fits the encoder's codes, which skews each column. Shift that back."""
+    space, size = decoder.space, 4096
+    for group in data.classes.unique():
+        flat = data.flat[data.classes == group]
+        wanted = torch.bincount(flat.ravel(), minlength=space.codes) / len(flat)
+        clusters = torch.multinomial(
+            decoder.cluster_logits[group].softmax(0), size, replacement=True
+        )
+        codes = torch.normal(decoder.centres[clusters], decoder.log_widths[clusters].exp())
+        logits, _ = decoder.logits(codes, group.expand(size))
+        for _ in range(15):
+            shift = ((wanted + 1e-5) / (space.softmax(logits).mean(0) + 1e-5)).log().clamp(-1, 1)
+            logits += shift
+            decoder.class_out[group, : space.codes] += shift
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
