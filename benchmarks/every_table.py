@@ -16,7 +16,7 @@ from common import data_folder
 
 from synthlake import cli, methods
 from synthlake.config import CsvSettings
-from synthlake.errors import TooSmallError
+from synthlake.errors import SynthlakeError, TooSmallError
 from synthlake.lakehouse.delimited import read_delimited
 from synthlake.lakehouse.delta import DeltaTable
 
@@ -55,6 +55,8 @@ def outcome(path, method, short):
         cli.run([*arguments, "--overwrite", "--ledger", "./ledger", *flags(path.name), *quick])
     except TooSmallError:
         return "too small"
+    except SynthlakeError as error:
+        return f"REFUSED ({error})"
     names = read_delimited(
         path, CsvSettings(header=not path.name.startswith(HEADLESS))
     ).schema.names
@@ -65,6 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(methods.METHODS))
     parser.add_argument("--short", action="store_true")
+    parser.add_argument("--start", default="", help="skip the files that sort before this name")
     args = parser.parse_args()
     paths = [
         p
@@ -72,7 +75,7 @@ def main():
         if ".bif" not in p.name and "mnist" not in p.name
     ]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for path in paths:
+        for path in (path for path in paths if path.name >= args.start):
             started = time.perf_counter()
             found = ", ".join(f"{m} {outcome(path, m, args.short)}" for m in args.methods)
             print(f"{path.name:<40}{time.perf_counter() - started:5.0f} s  {found}", flush=True)

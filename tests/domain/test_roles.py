@@ -125,3 +125,10 @@ def test_a_repeating_id_stops_a_private_fit_until_the_unit_is_named(payments, me
 def test_a_unit_needs_its_cap(payments):
     with pytest.raises(ConfigError, match="max_rows_per_unit"):
         synthlake.fit(payments, unit="customer_id")
+
+
+def test_dates_held_as_text_are_not_taken_for_a_customer():
+    days = pd.date_range("2015-01-01", periods=2000).strftime("%Y-%m-%d").repeat(3)
+    model = quick_fit(pd.DataFrame({"opened": days}))
+    assert model.domain.replaced == {}
+    assert "'opened'" in model.notes[-1]

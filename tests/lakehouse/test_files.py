@@ -108,3 +108,12 @@ def test_spaces_after_separators_and_a_row_of_units_are_not_data(tmp_path):
         opened.with_types(opened.table, Ledger(1e4, 1e-5), {"a": "integer", "b": "text"}).count()
         == 1
     )
+
+
+def test_times_of_day(tmp_path):
+    found = read(tmp_path, "at\n931107 00:00:00\n2024-01-31T09:05:01\n2024/2/1 3:30 pm\n")["at"]
+    assert list(map(str, found)) == [
+        "1993-11-07 00:00:00",
+        "2024-01-31 09:05:01",
+        "2024-02-01 15:30:00",
+    ]

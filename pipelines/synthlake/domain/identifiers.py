@@ -65,8 +65,8 @@ def settle_roles(
         )
         if index in unclear:
             noisy, _ = allowance.counts("shapes", shapes, LOOKED_AT)
-            role = [*roles.SHAPES, "name", "id"][int(np.argmax(noisy))]
-            if role not in roles.SHAPES and distinct < 0.1 * repeats + 4 * sigma:
+            role = [*roles.SHAPES, "name", "id", None][int(np.argmax(noisy))]
+            if not role or (role not in roles.SHAPES and distinct < 0.1 * repeats + 4 * sigma):
                 continue  # categories, too many for this budget
             feature = features[index] = _fresh(feature, role)
         assert isinstance(feature, Fresh)
@@ -115,6 +115,6 @@ def _count(columns: list[tuple[int, bool]], stride: int, batch: pa.RecordBatch) 
         hashes = pd.util.hash_array(values.to_numpy(zero_copy_only=False), categorize=False)
         followed = hashes % np.uint64(stride) == 0
         shapes = roles.shapes(values) if with_shapes else np.zeros(len(values), int)
-        by_shape = np.bincount(shapes, counts, len(roles.SHAPES) + 2).astype(np.int64)
+        by_shape = np.bincount(shapes, counts, len(roles.SHAPES) + 3).astype(np.int64)
         counted.append([by_shape, pa.array(hashes[followed]), int(counts[followed].sum())])
     return counted

@@ -115,6 +115,10 @@ def _tidy(text: pa.Array) -> pa.Array:
     """Without padding, and without the marks that a spreadsheet puts around an amount."""
     text = pc.utf8_trim_whitespace(pc.replace_substring(text, "\u00a0", "'"))
     text = pc.utf8_normalize(pc.replace_substring(text, "\u202f", "'"), "NFKC")  # full-width digits
+    # A packed date is known from a number only by the time of day after it.
+    text = pc.replace_substring_regex(text, r"^([7-9]\d{5} \d+:)", r"19\1")
+    text = pc.replace_substring_regex(text, r"^(\d{6} \d+:)", r"20\1")
+    text = pc.replace_substring_regex(text, r"^(\d{4})(\d\d)(\d\d)( \d+:)", r"\1-\2-\3\4")
     text = pc.replace_substring_regex(text, r"^([\d.,]+)-$", r"-\1")
     text = pc.replace_substring_regex(text, r"^\(([$€£¥￥]?[\d.,]+)\)$|^−(.*)", r"-\1\2")
     text = pc.replace_substring_regex(text, r"^(-?)[$€£¥￥]\s?([-\d])|(\d)[\s']?[€円]$", r"\1\2\3")

@@ -56,7 +56,11 @@ SHAPES: dict[Role, str] = {
     ),
     "text": r".{81,}|(\S+\s+){11}.*",
 }
-NOT_AN_IDENTIFIER = r"[-+]?\d*\.\d+|(19|20)\d\d[01]\d[0-3]\d"  # a fraction, or a packed date
+# A fraction, a packed date, or a date or time written out.
+NOT_AN_IDENTIFIER = (
+    r"[-+]?\d*\.\d+|(19|20)\d\d[01]\d[0-3]\d|\d{4}[-/]\d\d?[-/]\d\d?"
+    r"|[-\d/ T]*\d:\d\d:\d\d[-+.:\dZ]*"
+)
 FULL_NAME = (
     r"\p{Lu}[\p{L}'.-]+( \p{Lu}[\p{L}'.-]*){1,3}|\p{Han}{1,3}[ 　][\p{Han}\p{Hiragana}]{1,3}"
 )
@@ -77,10 +81,10 @@ def can_replace(kind: pa.DataType) -> bool:
 
 
 def shapes(text: pa.Array) -> np.ndarray:
-    """Each value's place in SHAPES; then a full name; then anything else."""
+    """Each value's place in SHAPES; then a full name, anything else, and a date or fraction."""
     found = [_matches(text, pattern) for pattern in (*SHAPES.values(), FULL_NAME)]
     shape = np.argmax([*found, np.ones(len(text), bool)], axis=0)
-    return np.where(_matches(text, NOT_AN_IDENTIFIER), len(found), shape)
+    return np.where(_matches(text, NOT_AN_IDENTIFIER), len(found) + 1, shape)
 
 
 def of_labels(name: str, feature: Labels) -> Role | None:
