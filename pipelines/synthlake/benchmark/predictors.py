@@ -77,6 +77,8 @@ class Efficacy:
                     if constant
                     else _predictor(name).fit(seen, outcome).predict(unseen)
                 )
+            if self.metric == "r2":  # one wild extrapolation would swamp the score
+                predicted = predicted.clip(outcome.min(), outcome.max())
             scores.append(self._measure(truth, predicted))
         return {self.metric: float(np.mean(scores))}
 
