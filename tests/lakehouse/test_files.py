@@ -117,3 +117,9 @@ def test_times_of_day(tmp_path):
         "2024-01-31 09:05:01",
         "2024-02-01 15:30:00",
     ]
+
+
+def test_a_type_is_never_guessed_from_noise_alone(tmp_path):
+    opened = source(tmp_path, "n\n" + "5\n" * 20)
+    with pytest.raises(DataError, match="too small to find the type of 'n'"):
+        opened.with_types(opened.table, Ledger(1, 1e-5), {})

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthlake.domain.table import Table
-from synthlake.errors import DataError
+from synthlake.errors import DataError, TooSmallError
 from synthlake.privacy.ledger import Releaser
 
 SHARE, MOST_SHARE = 0.03, 0.2  # of the budget, for all columns together; more on a small table
@@ -135,15 +135,20 @@ def _count_shapes(columns: list[int], batch: pa.RecordBatch) -> list[Any]:
             matched = _matches(text, pattern).to_numpy(zero_copy_only=False)
             counts.append(rows[matched].sum())
             text, rows = text.filter(~matched), rows[~matched]
-        counted.append(np.array([*counts[1:], rows.sum()]))  # a missing value fits every type
+        counts[0] += batch.column(column).null_count
+        counted.append(np.array([*counts, rows.sum()]))
     return counted
 
 
 def _choose(name: str, noisy: np.ndarray, sigma: float) -> str:
-    shapes = [*list(SHAPES)[1:], "text"]
-    clear = {shape for shape, count in zip(shapes, noisy, strict=True) if count > 4.2 * sigma}
+    shapes = zip([*SHAPES, "text"], noisy, strict=True)
+    clear = {shape for shape, count in shapes if count > 4.5 * sigma}
     if not clear and sigma:
-        clear = {shapes[int(np.argmax(noisy))]}
+        raise TooSmallError(
+            f"The file is too small to find the type of {name!r} at this ε. Declare types, "
+            "categories and bounds, use fewer columns, or raise ε."
+        )
+    clear.discard("missing")  # which fits every type
     fitting = [kind for kind, (_, held) in TYPES.items() if clear and clear <= set(held)]
     if not fitting:
         return "text"
