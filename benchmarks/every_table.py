@@ -67,7 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(methods.METHODS))
     parser.add_argument("--short", action="store_true")
-    parser.add_argument("--start", default="", help="skip the files that sort before this name")
+    parser.add_argument("--tables", nargs="+", default=[""], help="how the files' names start")
     args = parser.parse_args()
     paths = [
         p
@@ -75,7 +75,7 @@ def main():
         if ".bif" not in p.name and "mnist" not in p.name
     ]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for path in (path for path in paths if path.name >= args.start):
+        for path in (path for path in paths if path.name.startswith(tuple(args.tables))):
             started = time.perf_counter()
             found = ", ".join(f"{m} {outcome(path, m, args.short)}" for m in args.methods)
             print(f"{path.name:<40}{time.perf_counter() - started:5.0f} s  {found}", flush=True)

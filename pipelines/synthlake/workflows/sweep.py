@@ -116,7 +116,9 @@ def _publish(rows: list[dict[str, Any]], output: DeltaTable, run_id: str) -> Non
         "error": "string",
     }
     names |= dict.fromkeys(METRICS, "double")
-    values = [[(row["metrics"] | row).get(name) for name in names] for row in rows]
+    values = [
+        [(row["metrics"] if name in METRICS else row).get(name) for name in names] for row in rows
+    ]
     schema = ", ".join(f"{name} {kind}" for name, kind in names.items())
     output.publish(get_session().createDataFrame(values, schema), True, run_id)
 
