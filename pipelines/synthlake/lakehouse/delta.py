@@ -120,6 +120,10 @@ class DeltaTable:
         writer = frame.write.format("delta").mode(mode).options(userMetadata=note, **options)
         if mode == "overwrite":
             writer = writer.option("overwriteSchema", "true")
+            if any(kind == "timestamp_ntz" for _, kind in frame.dtypes) and self.exists():
+                # Only a new table turns this on by itself.
+                feature = "'delta.feature.timestampNtz' = 'supported'"
+                get_session().sql(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({feature})")
         if any(re.search(r"[ ,;{}()\n\t=]", name) for name in frame.columns):
             writer = writer.option("delta.columnMapping.mode", "name")
         if self.name:

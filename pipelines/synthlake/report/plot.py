@@ -29,8 +29,8 @@ class Point:
 def trade_off(points: list[Point], yardsticks: list[Point], use_name: str) -> "Figure":
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 5.2))
-    axes = figure.add_axes((0.08, 0.11, 0.73, 0.86))
+    figure = Figure(figsize=(11, 7))
+    axes = figure.add_axes((0.07, 0.09, 0.74, 0.88))
     for number, (series, group) in enumerate(groupby(points, lambda point: point.series)):
         members, colour = list(group), COLOURS[number % len(COLOURS)]
         axes.errorbar(
@@ -49,7 +49,10 @@ def trade_off(points: list[Point], yardsticks: list[Point], use_name: str) -> "F
         axes.plot(1 - point.identifiability, point.use, "k*", markersize=11)
     axes.set_xlabel("1 − identifiability (further right is further from the real rows)")
     axes.set_ylabel(f"{use_name} on held-out real rows")
-    axes.margins(0.1)
+    # The points set the scale. One wide error bar would squash them all.
+    everything = [*points, *yardsticks]
+    axes.set_xlim(*_span([1 - point.identifiability for point in everything]))
+    axes.set_ylim(*_span([point.use for point in everything]))
     axes.grid(color="#e8ebef")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
@@ -74,9 +77,13 @@ def inline(figure: "Figure") -> Markup:
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])
 
 
+def _span(values: list[float]) -> tuple[float, float]:
+    margin = max(0.08 * (max(values) - min(values)), 0.02)
+    return min(values) - margin, max(values) + margin
+
+
 def _label(axes: "Axes", points: list[Point], colours: list[str]) -> None:
     """Put each label on the side of its point where it covers least."""
-    axes.autoscale_view()
     to_points = 72 / axes.figure.dpi
     places = [axes.transData.transform((1 - p.identifiability, p.use)) * to_points for p in points]
     taken = [(x, y, 8.0) for x, y in places]
