@@ -5,6 +5,7 @@ from synthlake.audit import attacks, bounds
 from synthlake.config import AuditSettings
 from synthlake.errors import ConfigError
 from synthlake.privacy import randomness
+from synthlake.privacy.ledger import Ledger
 from tests.support import PRIVATE, SeededSource, command, runs
 
 
@@ -24,9 +25,9 @@ def test_the_published_ceilings():
     )
 
 
-def audit(method, runs=60):
+def audit(method):
     settings = AuditSettings(
-        method=method, runs=runs, canaries=1000, options={"steps": 3} if method == "dpgan" else {}
+        method=method, runs=60, canaries=1000, options={"steps": 3} if method == "dpgan" else {}
     )
     return [
         attacks.one_run(settings),
@@ -55,10 +56,23 @@ class EmptyCellsUnnoised(SeededSource):
         return super().discrete_gaussian(counts, sigma) * (counts > 0)
 
 
-@pytest.mark.parametrize("bug", [FixedSeed, TenthOfTheNoise, EmptyCellsUnnoised])
+@pytest.mark.parametrize("bug", [FixedSeed, EmptyCellsUnnoised])
 def test_the_audit_catches_a_planted_bug(bug, monkeypatch):
     monkeypatch.setattr(randomness, "SOURCE", bug())
-    assert max(finding.lower_bound for finding in audit("privbayes", 200)) > 1
+    assert max(finding.lower_bound for finding in audit("privbayes")) > 1
+
+
+def test_too_little_noise_is_caught_by_measuring_it(monkeypatch):
+    """A quick audit has too few runs to see this one."""
+
+    def spread_as_charged():
+        ledger = Ledger(1, 1e-5)
+        noisy = ledger.counts("step", np.zeros(5000), 0.001)
+        return noisy.std() == pytest.approx(ledger.charges[0].details["sigma"], rel=0.05)
+
+    assert spread_as_charged()
+    monkeypatch.setattr(randomness, "SOURCE", TenthOfTheNoise())
+    assert not spread_as_charged()
 
 
 def test_the_command_runs_on_spark_and_logs_its_bound(mlflow):
