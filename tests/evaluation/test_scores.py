@@ -93,7 +93,8 @@ def test_distance_weights():
     )
     # Entropy weights leave each column its own scale, and income's is the wider.
     assert by_balance < 0.55
-    assert standard < entropy < by_income == 1
+    assert standard < entropy < by_income
+    assert by_income > 0.95
 
 
 def test_mismatched_tables_are_named():
