@@ -34,6 +34,10 @@ FLAGS: dict[str, tuple[str, str, str]] = {
     "budget": ("budget.name", "text", "the name that fits add up under (default: the source's id)"),
     "cap": ("budget.cap", "text", "refuse a fit that would take the budget's total past this ε"),
     "ledger": ("budget.ledger", "text", "the Delta table that holds the totals"),
+    "processes": ("training.processes", "text", "training processes, one for each GPU (default 1)"),
+    "on-workers": ("training.on_workers", "switch", "train on the workers, not the driver"),
+    "staging": ("training.staging", "text", "a folder that every node sees, such as a Volume"),
+    "register-as": ("register_as", "text", "register the model, such as catalog.schema.name"),
     "where": ("where", "pairs", "a condition, such as y=yes or 'age={min: 60, max: 65}'"),
     "share": ("shares", "pairs", "shares to set, such as 'y={yes: 0.5}'"),
     "train": ("train", "text", f"the real rows that were learned from: {TABLE}"),
@@ -64,7 +68,8 @@ COMMANDS = {
     "synthesize": (
         "fit a model on a table, score it and write a synthetic table",
         "source output method epsilon delta target option rows seed holdout model overwrite "
-        f"columns filter unit max-rows-per-unit locale dry-run budget cap ledger distance {FILES}",
+        "columns filter unit max-rows-per-unit locale dry-run budget cap ledger distance "
+        f"register-as processes on-workers staging {FILES}",
     ),
     "sample": (
         "make more rows from a saved model, at no privacy cost",

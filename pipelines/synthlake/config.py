@@ -159,6 +159,14 @@ class TableSettings(Settings):
     locale: str = "en_US"
 
 
+class TrainingSettings(Settings):
+    """Where a network trains on a Spark table."""
+
+    processes: Annotated[int, Field(ge=1, le=1024)] = 1  # one for each GPU
+    on_workers: bool = False
+    staging: str | None = None  # a folder that every node sees, such as a Volume
+
+
 class FitSettings(TableSettings):
     method: str = "marginals"
     epsilon: Epsilon | None = None
@@ -166,6 +174,7 @@ class FitSettings(TableSettings):
     seed: Seed = 0
     options: dict[str, Any] = {}
     budget: BudgetSettings = BudgetSettings()
+    training: TrainingSettings = TrainingSettings()
     quiet: bool = False
 
 
@@ -219,6 +228,7 @@ class SynthesizeSettings(FitSettings, ScoringSettings, OutputSettings):
     rows: Annotated[int, Field(ge=1)] | None = None
     filter: str | None = None
     gates: dict[str, Gate] = {}
+    register_as: str | None = None  # a name in the model registry
     dry_run: bool = False
 
 

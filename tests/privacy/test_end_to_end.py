@@ -18,17 +18,16 @@ from synthlake.domain.probes.labels import LabelProbe
 from synthlake.domain.probes.numbers import NumberProbe
 from synthlake.methods import pategan
 from synthlake.methods.neural.critic import SmallCritic
+from synthlake.methods.neural.feed import Noise
 from synthlake.privacy import accountant, randomness
 from synthlake.privacy.ledger import Ledger
-from synthlake.privacy.training import GradientNoise, VoteNoise
 from tests.support import PRIVATE, SeededSource, quick_fit
 
 MECHANISMS = [
     (Ledger, "counts", 1),
     (Ledger, "frequent", 2),
     (Ledger, "select", 1),
-    (GradientNoise, "release", 0),
-    (VoteNoise, "release", 0),
+    (Noise, "release", 0),
 ]
 
 
@@ -70,9 +69,10 @@ def replay(method, tmp_path, rows_per_unit=1):
         if mechanism == "Ledger.frequent" and len(before) != len(after):
             continue  # candidates differ; the thresholds' own test covers that
         assert before.shape == after.shape
-        by_largest = mechanism in ("Ledger.select", "VoteNoise.release")
+        votes = (method, mechanism) == ("pategan", "Noise.release")
+        by_largest = votes or mechanism == "Ledger.select"
         shift = np.linalg.norm((after - before).ravel(), np.inf if by_largest else 2)
-        assert shift <= (1 if mechanism == "VoteNoise.release" else rows_per_unit) * 1.01
+        assert shift <= (1 if votes else rows_per_unit) * 1.01
         moved += shift > 0
     assert moved > 5
 
@@ -80,7 +80,7 @@ def replay(method, tmp_path, rows_per_unit=1):
 def taped(original, place, tape, played):
     def call(self, *arguments, **named):
         result = original(self, *arguments, **named)
-        given = np.array(arguments[place], float)
+        given = np.asarray(arguments[place]).astype(float)
         if played is None:
             tape.append((original.__qualname__, given, result))
             return result

@@ -86,13 +86,13 @@ def test_batches_are_poisson():
 
 def test_training_cannot_draw_more_than_was_charged():
     gradients = Ledger(1, 1e-5).gradient_noise("critic", 0.1, 1)
-    gradients.release(np.zeros(2))
+    gradients.draw(1, 2)
     with pytest.raises(BudgetError):
-        gradients.release(np.zeros(2))
+        gradients.draw(1, 2)
     votes = Ledger(1, 1e-5).vote_noise("votes", np.array([3, 3]))
-    votes.release(np.zeros(3), 0)
+    votes.draw(1, 3, 0)
     with pytest.raises(BudgetError):
-        votes.release(np.zeros(1), 0)
+        votes.draw(1, 1, 0)
 
 
 def test_a_customer_in_two_classes_pays_for_both():

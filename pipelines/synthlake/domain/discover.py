@@ -15,7 +15,7 @@ from synthlake.domain.domain import Domain
 from synthlake.domain.features import OTHER, Feature, Labels
 from synthlake.domain.identifiers import settle_roles
 from synthlake.domain.probes.common import Allowance, Counter
-from synthlake.domain.probes.labels import FreshProbe, LabelProbe
+from synthlake.domain.probes.labels import LABEL_SHARE, FreshProbe, LabelProbe
 from synthlake.domain.probes.numbers import NumberProbe
 from synthlake.domain.table import Table
 from synthlake.errors import DataError, TooSmallError
@@ -25,6 +25,8 @@ Probe = LabelProbe | NumberProbe | FreshProbe
 
 ROW_COUNT_SHARE = 0.01
 SPARE_SHARE = 0.2
+LEAST_SHARE, SAMPLED_SHARE = 0.05, 0.2  # of the budget, for the domain of a table or of a sample
+SAMPLE_ROWS = 1_000_000
 FEWEST_ROWS = 10
 TAIL_SHARE, TAIL_LABEL = 0.12, 0.005  # spent on long tails, if it reaches labels this rare
 REMEDY = "Declare categories and bounds, use fewer columns, or raise ε."
@@ -37,7 +39,7 @@ def discover(
     target: str | None = None,
     ask_for_unit: bool = False,
 ) -> Domain:
-    """Two passes over the table, whatever its size, and a third if it may hold identifiers."""
+    """A count, two passes over the table or a sample, and one over any likely identifiers."""
     types.require_supported(table.schema)
     schema = pa.schema(
         field.with_nullable(field.nullable and declared.get(field.name, Declared()).nullable)
@@ -49,25 +51,35 @@ def discover(
         for probe in _probes(column, field, declared.get(field.name, Declared()))
     ]
     columns = [probe.column for probe in probes]
-    count, *first = table.total(partial(_count, columns, [p.first_pass() for p in probes]))
-    if not count:
-        raise DataError("The table has no rows. Check the source, and the filter if there is one.")
     # A rare class that the domain misses is lost to every method, so the target gets more.
     weights = [max(len(probes) / 4, 1) if schema.names[c] == target else 1 for c in columns]
+    if not (count := table.count()):
+        raise DataError("The table has no rows. Check the source, and the filter if there is one.")
     allowance = _allowance(ledger, count, probes, weights)
+    rows, sample = allowance.rows, table
+    # A table is sampled if it has far more rows than the rarest label needs to be clear.
+    rho = allowance.rho * SAMPLED_SHARE / LEAST_SHARE
+    enough = max(ledger.threshold(rho, allowance.delta_share) / LABEL_SHARE, SAMPLE_ROWS)
+    if rows > 2 * enough:
+        sample = table.split(enough / rows)[1]
+    count, *first = sample.total(partial(_count, columns, [p.first_pass() for p in probes]))
+    if sample is not table:
+        allowance = _allowance(ledger, count, probes, weights, SAMPLED_SHARE)
     notes = _check_size(allowance, probes)
     paid = [
         (p, replace(allowance, rho=allowance.rho * w)) for p, w in zip(probes, weights, strict=True)
     ]
     counters = [p.second_pass(found, own) for (p, own), found in zip(paid, first, strict=True)]
-    _, *second = table.total(partial(_count, columns, counters))
+    _, *second = sample.total(partial(_count, columns, counters))
     counted = [(p, found, own) for (p, own), found in zip(paid, second, strict=True)]
     _find_labels(
         [(p, found, own) for p, found, own in counted if isinstance(p, LabelProbe)], allowance
     )
     features = [p.finish(found, own) for p, found, own in counted]
-    features = settle_roles(table, features, declared, allowance, ask_for_unit)
-    domain = Domain(table.schema, tuple(features), allowance.rows, target=target)
+    if sample is not table:
+        features = [feature.scaled(rows / allowance.rows) for feature in features]
+    features = settle_roles(table, features, declared, replace(allowance, rows=rows), ask_for_unit)
+    domain = Domain(table.schema, tuple(features), rows, target=target)
     if replaced := ", ".join(f"{name!r} ({role})" for name, role in domain.replaced.items()):
         notes.append(
             f"Replaced with made-up values: {replaced}. Declare the role 'learn' to learn one."
@@ -116,7 +128,11 @@ def _count(columns: list[int], counters: list[Counter], batch: pa.RecordBatch) -
 
 
 def _allowance(
-    ledger: Releaser, count: int, probes: Sequence[Probe], weights: list[float]
+    ledger: Releaser,
+    count: int,
+    probes: Sequence[Probe],
+    weights: list[float],
+    least: float = LEAST_SHARE,
 ) -> Allowance:
     """Release the row count, then give the domain more of the budget the smaller the table is."""
     rho = ledger.total * ROW_COUNT_SHARE
@@ -126,7 +142,7 @@ def _allowance(
     whole = ledger.remaining / float(np.dot([probe.cost for probe in probes], weights))
     # The share of the table that a label would need if the domain had the whole budget.
     needed = ledger.threshold(whole, 1 / len(probes)) / rows
-    share = max(min(2.8 * math.sqrt(needed), 0.24), min(4 * needed, 0.5), 0.05)
+    share = max(min(2.8 * math.sqrt(needed), 0.24), min(4 * needed, 0.5), least)
     spare = [SPARE_SHARE * ledger.remaining]
     return Allowance(ledger, whole * share, 1 / (3 * len(probes)), rows, most_rows, spare)
 

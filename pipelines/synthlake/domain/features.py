@@ -45,6 +45,11 @@ class Feature:
         """About `bins` codes. Labels with fewer than `least` rows share one."""
         raise NotImplementedError
 
+    def scaled(self, factor: float) -> Self:
+        """From a sample to the table, which has `factor` times the rows."""
+        noise = np.sqrt(self.sigma**2 + self.weights.mean())  # the sample's own, too
+        return replace(self, weights=self.weights * factor, sigma=float(noise * factor))
+
     def draw_cells(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A cell of each code, by weight."""
         order, ends = self._ladder

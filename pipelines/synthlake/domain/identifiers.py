@@ -54,9 +54,10 @@ def settle_roles(
     if not unclear and not ids:
         return features
     stride = math.ceil(allowance.rows / TRACKED)
-    columns = [(features[index].column, index in unclear) for index in unclear + ids]
+    asked = [schema.names[features[index].column] for index in unclear + ids]
+    count = partial(_count, [index in unclear for index in unclear + ids], stride)
     for index, (shapes, values, rows) in zip(
-        unclear + ids, table.total(partial(_count, columns, stride)), strict=True
+        unclear + ids, table.select(asked).total(count), strict=True
     ):
         feature, name = features[index], schema.names[features[index].column]
         # A row either repeats a value or is its first, so it moves one of the two counts by one.
@@ -106,15 +107,16 @@ def _fresh(feature: Feature, role: Role) -> Fresh:
     )
 
 
-def _count(columns: list[tuple[int, bool]], stride: int, batch: pa.RecordBatch) -> list[Any]:
+def _count(with_shapes: list[bool], stride: int, batch: pa.RecordBatch) -> list[Any]:
     counted = []
-    for column, with_shapes in columns:
-        found = batch.column(column).drop_null().value_counts()
+    for column, wanted in zip(batch.columns, with_shapes, strict=False):
+        found = column.drop_null().value_counts()
         values, counts = found.field("values"), found.field("counts").to_numpy()
         # Chosen by value, so that a followed value is followed in every batch.
         hashes = pd.util.hash_array(values.to_numpy(zero_copy_only=False), categorize=False)
         followed = hashes % np.uint64(stride) == 0
-        shapes = roles.shapes(values) if with_shapes else np.zeros(len(values), int)
+        values, counts = values.filter(followed), counts[followed]
+        shapes = roles.shapes(values) if wanted else np.zeros(len(values), int)
         by_shape = np.bincount(shapes, counts, len(roles.SHAPES) + 3).astype(np.int64)
-        counted.append([by_shape, pa.array(hashes[followed]), int(counts[followed].sum())])
+        counted.append([by_shape, pa.array(hashes[followed]), int(counts.sum())])
     return counted

@@ -1,7 +1,7 @@
 """What the domain asks of an engine: passes over rows whose results add up."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import pyarrow as pa
 
@@ -18,6 +18,16 @@ class Table(Protocol):
 
     def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Run tasks that read no rows, in parallel where the engine can."""
+
+    def split(self, share: float) -> tuple[Self, Self]:
+        """The rest, and a part that takes each unit independently with probability `share`.
+
+        The same table splits the same way every time, and a part can be split again.
+        """
+
+    def select(self, names: Sequence[str]) -> Self: ...
+
+    def count(self) -> int: ...
 
 
 def add(left: Any, right: Any) -> Any:

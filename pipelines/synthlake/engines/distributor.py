@@ -1,13 +1,18 @@
-"""Training through TorchDistributor, on the driver's GPU if it has one."""
+"""Training through TorchDistributor: processes on the driver, or one on each worker's GPU."""
 
 import io
 import logging
+import os
 import re
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any, cast
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from synthlake.engines import shards
 from synthlake.engines.engine import Launch
 from synthlake.errors import SetupError
 from synthlake.methods.contract import Reporter, Weights
@@ -15,37 +20,60 @@ from synthlake.methods.contract import Reporter, Weights
 MARK = "synthlake:"
 
 
-def launch(spark: SparkSession, job: Launch, reporter: Reporter) -> Weights:
+def launch(
+    spark: SparkSession, job: Launch, files: list[list[Path]], reporter: Reporter
+) -> Weights:
+    """`files` holds, for each batch of rows, a shard for each process."""
     from pyspark.ml.torch.distributor import TorchDistributor
 
-    # A single-node cluster schedules no GPUs, and training then finds the card by itself.
-    scheduled = int(spark.conf.get("spark.driver.resource.gpu.amount", None) or 0) > 0
-    distributor = TorchDistributor(num_processes=1, local_mode=True, use_gpu=scheduled)
+    # A single-node cluster schedules no GPUs, and training then finds the cards by itself.
+    resource = f"spark.{'task' if job.where.on_workers else 'driver'}.resource.gpu.amount"
+    scheduled = float(spark.conf.get(resource, None) or 0) >= 1
+    distributor = TorchDistributor(job.where.processes, not job.where.on_workers, scheduled)
     distributor.logger.setLevel(logging.WARNING)
     try:
         with redirect_stdout(_Listener(reporter)):
-            return cast(Weights, distributor.run(_train, job))
-    except RuntimeError as error:
-        causes = re.findall(r"^(?:[\w.]+\.)?(\w+Error)\b", str(error), re.MULTILINE)
+            return cast(Weights, distributor.run(_train, job, files))
+    except (RuntimeError, PySparkException, Py4JJavaError) as error:
+        causes = re.findall(r"\b(\w+(?:Error|SlotsNumberCheckFailed))\b", str(error))
         raise SetupError(
-            f"The training process failed ({', '.join(dict.fromkeys(causes)) or 'killed'}). "
-            "Check that the driver has enough memory and that torch runs on it."
+            f"A training process failed ({', '.join(dict.fromkeys(causes)) or 'killed'}). Check "
+            "that each has enough memory, a GPU or core of its own, and a torch that runs."
         ) from None
 
 
-def _train(job: Launch) -> Weights:
-    return job.run(_Speaker())
+def _train(job: Launch, files: list[list[Path]]) -> Weights:
+    import torch
+    from torch import distributed
+
+    # The distributor starts fewer processes than were asked for if it has fewer GPUs.
+    rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    rows = shards.take([path for batch in files for path in batch[rank::ranks]])
+    if ranks == 1:
+        return job.run(rows, _Speaker(rank))
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    # On the driver, the result is that of whichever process ends last.
+    result = [job.run(rows, _Speaker(rank), rank, ranks)]
+    distributed.broadcast_object_list(result, src=0)
+    distributed.destroy_process_group()
+    return result[0]
 
 
 class _Speaker:
-    """In the training process: reports through its output, which the distributor relays."""
+    """In a training process: the first reports through its output, which is relayed."""
+
+    def __init__(self, rank: int) -> None:
+        self._first = rank == 0
 
     def step(self, done: int, total: int) -> None:
-        if done % max(total // 100, 1) == 0:
+        if self._first and done % max(total // 100, 1) == 0:
             print(f"{MARK}step {done} {total}", flush=True)
 
     def say(self, text: str) -> None:
-        print(f"{MARK}say {text}", flush=True)
+        if self._first:
+            print(f"{MARK}say {text}", flush=True)
 
 
 class _Listener(io.TextIOBase):

@@ -1,6 +1,6 @@
 """What both engines offer. Every row carries the secret key of its unit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, Self, TypeVar
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from synthlake.config import TrainingSettings
 from synthlake.domain.layout import Layout, Rows
 from synthlake.domain.table import Table
 from synthlake.methods.contract import Reporter, Training, Weights
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+Encoder = Callable[[pa.RecordBatch], Rows]
 KeySource = Callable[[int], np.ndarray]
 BATCH_ROWS = 2**17
 THREADED_WIDTH = 1500
@@ -30,30 +32,24 @@ def threads_for(layout: Layout) -> AbstractContextManager[object]:
 
 @dataclass(frozen=True)
 class Launch:
-    """A training loop with all that it needs."""
+    """A training loop with all that it needs but the rows."""
 
     loop: Callable[[Training], Weights]
-    rows: Rows
     layout: Layout
     seed: int
+    where: TrainingSettings = TrainingSettings()  # noqa: RUF009  (it is frozen)
 
-    def run(self, reporter: Reporter) -> Weights:
+    def run(self, rows: Rows, reporter: Reporter, rank: int = 0, ranks: int = 1) -> Weights:
         import torch
 
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
         # The caller's own torch seed is left as it was.
-        with torch.random.fork_rng(), threads_for(self.layout):
+        with torch.random.fork_rng([device] * (device != "cpu")), threads_for(self.layout):
             torch.manual_seed(self.seed)
-            return self.loop(Training(self.rows, self.layout, self.seed, reporter, device))
+            return self.loop(Training(rows, self.layout, self.seed, reporter, device, rank, ranks))
 
 
 class Engine(Table, Protocol):
-    def split(self, share: float) -> tuple[Self, Self]:
-        """The rest, and a part that takes each unit independently with probability `share`.
-
-        The same table splits the same way every time, and a part can be split again.
-        """
-
     def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
         """Key rows by a column, and keep at most `cap` of each unit's, chosen at random.
 
@@ -63,16 +59,12 @@ class Engine(Table, Protocol):
     def local(self) -> "LocalTable":
         """The table in this process, with its keys. Split first, so that the rows are few."""
 
-    def select(self, names: Sequence[str]) -> Self: ...
-
     def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
         """Bring converted batches to this process. Split first, so that they are few."""
 
-    def count(self) -> int: ...
-
     def is_empty(self) -> bool: ...
 
-    def launch(self, launch: Launch, reporter: Reporter) -> Weights: ...
+    def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights: ...
 
 
 def at_most(table: Engine, rows: float, limit: float) -> Engine:

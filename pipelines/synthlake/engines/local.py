@@ -8,8 +8,9 @@ from typing import Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from synthlake.domain.layout import Rows
 from synthlake.domain.table import add
-from synthlake.engines.engine import BATCH_ROWS, KeySource, Launch
+from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
 from synthlake.methods.contract import Reporter, Weights
 
 T = TypeVar("T")
@@ -65,8 +66,8 @@ class LocalTable:
     def is_empty(self) -> bool:
         return not len(self.rows)
 
-    def launch(self, launch: Launch, reporter: Reporter) -> Weights:
-        return launch.run(reporter)
+    def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights:
+        return launch.run(Rows.join(self.gather(encode)), reporter)
 
     def where(self, mask: np.ndarray) -> Self:
         keys = self.keys[mask].view(np.uint64)

@@ -2,12 +2,13 @@
 
 import os
 import pickle
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Self, TypeVar
 
 import pyarrow as pa
@@ -18,10 +19,10 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from threadpoolctl import threadpool_limits
 
 from synthlake.domain.table import add
-from synthlake.engines import distributor
-from synthlake.engines.engine import BATCH_ROWS, KeySource, Launch
+from synthlake.engines import distributor, shards
+from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
 from synthlake.engines.local import LocalTable
-from synthlake.errors import DataError, SynthlakeError
+from synthlake.errors import ConfigError, DataError, SynthlakeError
 from synthlake.methods.contract import Reporter, Weights
 
 T = TypeVar("T")
@@ -90,18 +91,31 @@ class SparkTable:
             *columns, keys = self.frame.toArrow().columns
         return LocalTable(pa.table(columns, schema=self.schema), keys.to_numpy(), self.by_unit)
 
-    def stream(self) -> Iterator[pa.RecordBatch]:
-        """Every batch, with one task's worth on the driver at a time."""
+    def stream(self, convert: Callable[[pa.RecordBatch], T]) -> Iterator[T]:
+        """As `gather`, with one task's worth on the driver at a time."""
+        yield convert(self._no_rows())
         with hidden_errors():
-            for row in self._results(lambda batches: batches).toLocalIterator():
-                yield pa.record_batch(_unpack(row.result).columns, schema=self.schema)
+            for row in self._results(lambda batches: map(convert, batches)).toLocalIterator():
+                yield _unpack(row.result)
 
     def count(self) -> int:
         with hidden_errors():
             return self.frame.count()
 
-    def launch(self, launch: Launch, reporter: Reporter) -> Weights:
-        return distributor.launch(self.frame.sparkSession, launch, reporter)
+    def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights:
+        spark, where = self.frame.sparkSession, launch.where
+        shared = where.staging or re.fullmatch(
+            r"local(\[.*)?", spark.conf.get("spark.master", "") or ""
+        )
+        if where.on_workers and not shared:
+            raise ConfigError("To train on workers, name a `staging` folder that they all see.")
+        with shards.staging_folder(where.staging) as folder:
+            write = partial(shards.write, folder, where.processes)
+            if shared:
+                files = self.gather(lambda batch: write(encode(batch)))
+            else:  # the executors cannot reach the driver's disk
+                files = list(map(write, self.stream(encode)))
+            return distributor.launch(spark, launch, files, reporter)
 
     def frozen(self) -> Self:
         with hidden_errors():

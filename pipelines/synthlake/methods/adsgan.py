@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.contract import Encoding, Job, Request, Training, Weights, option
 from synthlake.methods.neural.adversary import Adversary
+from synthlake.methods.neural.feed import windows
 from synthlake.methods.neural.generator import NOISE, Generator, harden
 from synthlake.methods.neural.parts import Adam, Average, in_blocks, noise, restored
 from synthlake.methods.neural.space import Data
@@ -68,20 +69,19 @@ class Rewriter(nn.Module):
 
 
 def fit(job: Job, options: Options) -> Weights:
-    return job.train(partial(_train, options))
+    return job.train(partial(_train, options), options.steps * options.batch)
 
 
 def _train(options: Options, run: Training) -> Weights:
     rewriter = Rewriter(run.layout, options.hidden).to(run.device)
     space = rewriter.space
     critic = Adversary(space.width, options.hidden, "wasserstein", options.penalty).to(run.device)
-    data = Data(space, run.rows)
-    critic_adam = Adam(critic.parameters(), 5e-3)
-    rewriter_adam = Adam(rewriter.parameters(), 1e-3)
-    average = Average(rewriter, options.steps / 10)
-    for _ in run.steps(options.steps):
-        index = data.pick_by_class(options.batch)
-        real, draws = data[index], torch.randn(options.batch, NOISE, device=run.device)
+    critic_adam = Adam(critic.parameters(), 5e-3, ranks=run.ranks)
+    rewriter_adam = Adam(rewriter.parameters(), 1e-3, ranks=run.ranks)
+    average, batch = Average(rewriter, options.steps / 10), run.share(options.batch)
+    for _, data in windows(run, options.steps, partial(Data, space)):
+        index = data.pick_by_class(batch)
+        real, draws = data[index], torch.randn(batch, NOISE, device=run.device)
         shares, offsets = rewriter(real, data.classes[index], draws)
         fake = harden(space, shares, offsets)
         critic_adam.minimise(critic.critic_loss(real, fake.detach()))

@@ -5,6 +5,7 @@ those before it. Training stops when held-out rows stop getting likelier, so it 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +16,8 @@ from torch.nn.functional import cross_entropy, embedding
 
 from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.contract import Job, Request, Training, Weights, option
-from synthlake.methods.neural.parts import Adam, Average, in_blocks, restored
+from synthlake.methods.neural.feed import on_device, windows
+from synthlake.methods.neural.parts import Adam, Average, in_blocks, restored, summed
 
 PRIVATE = False
 HELD_OUT, MOST_HELD_OUT = 0.1, 2000
@@ -89,39 +91,45 @@ def _waves(codes: int, ordered: int) -> np.ndarray:
 
 
 def fit(job: Job, options: Options) -> Weights:
-    return job.train(partial(_train, options))
+    return job.train(partial(_train, options), options.steps * options.batch)
+
+
+def _split(order: Tensor, batch: int, rows: Rows) -> tuple[Tensor, Iterator[Tensor]]:
+    """Held-out rows, and the others in batches without end."""
+    codes = on_device(rows.codes, order.device)[torch.randperm(len(rows))].T[order]
+    cut = max(min(int(HELD_OUT * len(rows)), MOST_HELD_OUT), 1)
+    seen, count = codes[:, cut:], len(rows) - cut
+
+    def batches() -> Iterator[Tensor]:
+        while True:
+            picks = torch.randperm(count, device=order.device).split(batch)
+            yield from (seen[:, pick].long() for pick in picks[: count // batch or 1])
+
+    return codes[:, :cut].long(), batches()
 
 
 def _train(options: Options, run: Training) -> Weights:
     network, judged = (Network(run.layout, options.hidden).to(run.device) for _ in range(2))
-    codes = torch.tensor(run.rows.codes, device=run.device)[torch.randperm(len(run.rows))].T[
-        network.order
-    ]
-    cut = max(min(int(HELD_OUT * codes.shape[1]), MOST_HELD_OUT), 1)
-    held, seen = codes[:, :cut].long(), codes[:, cut:]
-    weight = torch.ones(len(codes), device=run.device)
+    weight = torch.ones(len(network.order), device=run.device)
     weight[-1] = 1 if run.layout.target is None else TARGET_WEIGHT
-    batch = min(options.batch, seen.shape[1])
-    every = int(np.clip(seen.shape[1] // batch, 5, CHECK_EVERY))
-    adam = Adam(network.parameters(), 1e-2, momentum=0.9, decay=0.1)
+    every = int(np.clip((1 - HELD_OUT) * run.layout.rows // options.batch, 5, CHECK_EVERY))
+    adam = Adam(network.parameters(), 1e-2, momentum=0.9, decay=0.1, ranks=run.ranks)
     average = Average(network, every)
     best, kept, misses = math.inf, average.weights(), 0
-    queue: list[Tensor] = []
-    for step in run.steps(options.steps):
-        queue = queue or list(
-            torch.randperm(seen.shape[1], device=run.device).split(batch)[: seen.shape[1] // batch]
-        )
+    load = partial(_split, network.order, run.share(options.batch))
+    for step, (unseen, batches) in windows(run, options.steps, load):
+        if not step:
+            held = unseen.split(options.batch, 1)
         pace = min(1, (step + 1) / 20, 2 * (1 - step / options.steps))
-        adam.minimise(network(seen[:, queue.pop()].long()) @ weight, pace)
+        adam.minimise(network(next(batches)) @ weight, pace)
         average.update()
         if (step + 1) % every and step + 1 < options.steps:
             continue
         current = average.weights()
         judged.load_state_dict({name: torch.from_numpy(value) for name, value in current.items()})
         with torch.no_grad():
-            loss = float(
-                sum(judged(part) @ weight * part.shape[1] for part in held.split(batch, 1))
-            )
+            losses = torch.stack([judged(part) @ weight * part.shape[1] for part in held])
+            loss = float(summed(losses.sum(), run.ranks))
         best, kept, misses = (loss, current, 0) if loss < best else (best, kept, misses + 1)
         if misses == PATIENCE:
             run.reporter.say(f"Stopped after {step + 1} steps: held-out rows got no likelier.")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Weights = dict[str, np.ndarray]
 Encoding = Literal["bins", "modes", "gmm5", "gmm10", "minmax"]
+WINDOW_CELLS = 20_000_000  # about how much of a table is on the training device at a time
 
 
 def option(default: T, *, name: str | None = None, **limits: float) -> T:
@@ -33,11 +34,17 @@ class Reporter(Protocol):
 class Training:
     """What a training loop has, in the process where it runs."""
 
-    rows: Rows
+    rows: Rows  # this rank's, perhaps mapped from a file that is larger than memory
     layout: Layout
     seed: int
     reporter: Reporter
     device: str = "cpu"
+    rank: int = 0  # the weights of rank 0 are kept
+    ranks: int = 1
+
+    def share(self, batch: int) -> int:
+        """This rank's part of a batch."""
+        return -(-batch // self.ranks)
 
     def steps(self, total: int) -> Iterator[int]:
         for step in range(total):
@@ -56,15 +63,14 @@ class Job(Protocol):
     def ledger(self) -> Ledger:
         """Only a private method has one."""
 
-    @property
-    def training_rows(self) -> float:
-        """About how many rows `train` hands over, from the noisy count."""
+    def training_rows(self, reads: int = 0) -> float:
+        """About how many rows `train` hands over in all, from the noisy count."""
 
     def total(self, count: Callable[[np.ndarray], T]) -> T:
         """One pass: the sum of `count` over batches of codes."""
 
-    def train(self, loop: Callable[[Training], Weights]) -> Weights:
-        """Run a training loop where the rows and the GPU are."""
+    def train(self, loop: Callable[[Training], Weights], reads: int = 0) -> Weights:
+        """Run a training loop, whose steps read `reads` rows in all, where the GPUs are."""
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,17 @@ from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.contract import Encoding, Job, Request, Training, Weights, option
 from synthlake.methods.counting.pairs import draw
 from synthlake.methods.neural.adversary import Adversary, Loss
+from synthlake.methods.neural.feed import windows
 from synthlake.methods.neural.generator import NOISE, Generator, harden
-from synthlake.methods.neural.parts import Adam, Average, in_blocks, noise, restored, steps_for
+from synthlake.methods.neural.parts import (
+    Adam,
+    Average,
+    in_blocks,
+    noise,
+    restored,
+    steps_for,
+    summed,
+)
 from synthlake.methods.neural.space import Data, draw_within
 
 PRIVATE = False
@@ -42,7 +51,8 @@ class Options:
 
 
 def fit(job: Job, options: Options) -> Weights:
-    return job.train(partial(_train, options))
+    steps = steps_for(options.epochs, job.layout.rows, options.batch, options.steps)
+    return job.train(partial(_train, options, steps), steps * options.batch)
 
 
 def _build(layout: Layout, options: Options) -> tuple[Generator, np.ndarray]:
@@ -94,20 +104,21 @@ def _generate(
     return generator(torch.cat([draws, condition], 1), classes, bias)
 
 
-def _train(options: Options, run: Training) -> Weights:
+def _train(options: Options, steps: int, run: Training) -> Weights:
     generator, codes = _build(run.layout, options)
     space = generator.to(run.device).space
-    data = Data(space, run.rows)
-    conditions = Conditions(data, codes, options.condition == "log_frequency")
     width = space.width + len(codes)
     critic = Adversary(width, options.hidden, options.loss, options.penalty, options.pack)
-    critic_adam = Adam(critic.to(run.device).parameters(), options.critic_rate)
-    generator_adam = Adam(generator.parameters(), options.rate)
-    batch = -(-options.batch // options.pack) * options.pack
-    steps = steps_for(options.epochs, len(data), batch, options.steps)
+    critic_adam = Adam(critic.to(run.device).parameters(), options.critic_rate, ranks=run.ranks)
+    generator_adam = Adam(generator.parameters(), options.rate, ranks=run.ranks)
+    batch = -(-run.share(options.batch) // options.pack) * options.pack
     average = Average(generator, steps / 10)
-    for _ in run.steps(steps):
-        index, condition = conditions.draw(batch)
+
+    def load(rows: Rows) -> Conditions:
+        return Conditions(Data(space, rows), codes, options.condition == "log_frequency")
+
+    for _, conditions in windows(run, steps, load):
+        data, (index, condition) = conditions.data, conditions.draw(batch)
         draws = torch.randn(batch, NOISE, device=run.device)
         shares, offsets = _generate(
             generator, conditions.codes, draws, data.classes[index], condition
@@ -120,7 +131,9 @@ def _train(options: Options, run: Training) -> Weights:
         missed = -(condition * (shares[:, conditions.codes] + 1e-9).log()).sum() / batch
         generator_adam.minimise(critic.generator_loss(fake) + missed)
         average.update()
-    return average.weights() | {"conditions": conditions.counts.cpu().numpy()}
+    return average.weights() | {
+        "conditions": summed(conditions.counts.contiguous(), run.ranks).cpu().numpy()
+    }
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:

@@ -47,7 +47,7 @@ def fit(job: Job, options: Options) -> Weights:
     components = max(options.components // classes, min(options.components, 64))
     mixture = Mixture(layout, measured.singles, components, np.random.default_rng(job.seed))
     if not len(pairs):
-        return {"weights": mixture.base_weights.sum(1), "tables": mixture.base[:, 0]}
+        return {"weights": mixture.base_weights.sum(1), "tables": mixture.base[:, :, 0]}
 
     levels = [Level(layout, counts, *level) for level in LEVELS]
     del counts
@@ -110,7 +110,7 @@ def _measure_singles(job: Job, counts: np.ndarray, budget: float) -> Measurement
     blocks = np.split(exact, layout.starts[1:], axis=1)
     noisy = np.hstack([ledger.counts("single columns", block, rho) for block in blocks])
     singles = smooth_by_class(layout, noisy, ledger.sigma(rho))
-    return Measurements(singles, float(singles[:, layout.span(0)].sum()), ledger.sigma(rho))
+    return Measurements(layout, singles, float(singles[:, layout.span(0)].sum()), ledger.sigma(rho))
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:

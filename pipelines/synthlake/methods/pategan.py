@@ -4,7 +4,6 @@ There are thousands of linear teachers, held in one tensor. Each is refitted in 
 round: it points from the mean fake row to the mean of its own few real rows.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -17,8 +16,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from synthlake.domain.layout import Rows
 from synthlake.methods.contract import Encoding, Job, Request, Training, Weights, option
 from synthlake.methods.neural.critic import SmallCritic
+from synthlake.methods.neural.feed import Noise, on_device
 from synthlake.methods.neural.generator import Generator, sample_generator
-from synthlake.methods.neural.parts import Adam, Average
+from synthlake.methods.neural.parts import Adam, Average, summed
 from synthlake.methods.neural.space import Data
 from synthlake.privacy.training import VoteNoise
 
@@ -42,7 +42,7 @@ class Options:
 
 
 def fit(job: Job, options: Options) -> Weights:
-    units = job.layout.class_shares * job.training_rows / job.ledger.rows_per_unit
+    units = job.layout.class_shares * job.training_rows() / job.ledger.rows_per_unit
     counts = np.clip(units, 1, TEACHER_CELLS // job.layout.width).astype(int)
     counts[:] = options.teachers or counts
     queries = np.full(len(units), options.rounds * options.queries)
@@ -51,29 +51,41 @@ def fit(job: Job, options: Options) -> Weights:
 
 
 class Teachers:
-    """Each teacher is the mean of its rows. One with no row abstains."""
+    """Each teacher is the mean of its rows."""
 
-    def __init__(self, blocks: Iterable[Tensor], owners: Tensor, count: int, width: int) -> None:
-        sums = torch.zeros(count, width, device=owners.device)
-        for rows, some in zip(blocks, owners.split(BLOCK), strict=True):
-            sums.index_add_(0, some, rows)
-        sizes = torch.bincount(owners, minlength=count)
-        self.means = sums[sizes > 0] / sizes[sizes > 0, None]
+    def __init__(self, means: Tensor) -> None:
+        self.means = means
 
     @staticmethod
-    def of_class(data: Data, units: np.ndarray, group: int, count: int) -> "Teachers":
+    def of_class(data: Data, units: np.ndarray, group: int, count: int, ranks: int) -> "Teachers":
         """A unit's rows of the class all go to one teacher, drawn once and in secret."""
         index = torch.nonzero(data.classes == group)[:, 0]
         drawn = VoteNoise.teachers(units.max(initial=0) + 1, count)
-        owners = torch.from_numpy(drawn[units]).to(index.device)[index]
-        return Teachers(map(data.__getitem__, index.split(BLOCK)), owners, count, data.space.width)
+        owners = on_device(drawn[units], index.device)[index]
+        sums = torch.zeros(count, data.space.width, device=index.device)
+        for rows, some in zip(index.split(BLOCK), owners.split(BLOCK), strict=True):
+            sums.index_add_(0, some, data[rows])
+        sums, sizes = summed(sums, ranks), summed(torch.bincount(owners, minlength=count), ranks)
+        return Teachers(sums[sizes > 0] / sizes[sizes > 0, None])  # one with no row abstains
 
-    def vote(self, queries: Tensor, fakes: Tensor) -> np.ndarray:
+    def vote(self, queries: Tensor, fakes: Tensor) -> Tensor:
         """Per query, half of (votes for real − votes for fake). One unit moves it by at most 1."""
         centre = fakes.mean(0)
         directions = (queries - centre) / (fakes.var(0) + 0.02).sqrt()
         margins = torch.addmm(-(directions @ centre)[:, None], directions, self.means.T)
-        return margins.sign_().sum(1).double().cpu().numpy() / 2
+        return margins.sign_().sum(1) / 2
+
+
+class Control:
+    """Votes are lopsided even when the fakes are perfect. Teachers of fakes show by how much."""
+
+    def __init__(self, load: float, device: str) -> None:
+        drawn = torch.randint(int(FAKE_ROWS / np.clip(load, 0.5, 8)), (FAKE_ROWS,), device=device)
+        _, self._owners, self._sizes = drawn.unique(return_inverse=True, return_counts=True)
+
+    def lean(self, queries: Tensor, fakes: Tensor) -> Tensor:
+        sums = fakes.new_zeros(len(self._sizes), fakes.shape[1]).index_add_(0, self._owners, fakes)
+        return Teachers(sums / self._sizes[:, None]).vote(queries, fakes) / len(sums)
 
 
 def _train(
@@ -83,30 +95,34 @@ def _train(
     space = generator.space
     student = SmallCritic(space, 64).to(run.device)
     data, units = Data(space, run.rows), run.rows.unit_numbers()
-    teachers = [Teachers.of_class(data, units, group, count) for group, count in enumerate(counts)]
+    teachers = [Teachers.of_class(data, units, *given, run.ranks) for given in enumerate(counts)]
+    if run.rank:  # the teachers now hold all that is needed of the rows
+        return {}
+    controls = [Control(load, run.device) for load in loads]
+    drawn = [
+        Noise(noise.draw(options.rounds, options.queries, group), run.device)
+        for group in range(len(counts))
+    ]
     student_adam = Adam(student.parameters(), 1e-2, decay=1)
     generator_adam = Adam(generator.parameters(), 3e-3)
     average = Average(generator, options.rounds / 8)
     classes = torch.arange(space.classes, device=run.device).repeat_interleave(options.queries)
 
     # How many teachers are expected to have a row. The true number is private.
-    voters = np.maximum(counts * -np.expm1(-loads), 1)
+    voters = np.maximum(counts * -np.expm1(-loads), 1).tolist()
 
-    def labels(group: int, asked: Tensor) -> np.ndarray:
+    def labels(group: int, asked: Tensor) -> Tensor:
         fakes = generator.fake(classes.new_full((FAKE_ROWS,), group))
-        noisy = noise.release(teachers[group].vote(asked, fakes), group) / voters[group]
-        # Votes are lopsided even when the fakes are perfect. Teachers of fakes show by how much.
-        count = int(FAKE_ROWS / np.clip(loads[group], 0.5, 8))
-        owners = torch.randint(count, (FAKE_ROWS,), device=run.device)
-        control = Teachers([fakes], owners, count, space.width)
-        lean = noisy - control.vote(asked, fakes) / len(control.means)
-        return lean > 0 if options.votes == "majority" else 0.5 + GAIN * lean
+        noisy = drawn[group].release(teachers[group].vote(asked, fakes)) / voters[group]
+        lean = noisy - controls[group].lean(asked, fakes)
+        return (lean > 0 if options.votes == "majority" else 0.5 + GAIN * lean).float()
 
     for _ in run.steps(options.rounds):
         with torch.no_grad():
             queries = generator.fake(classes)
-            found = [labels(*asked) for asked in enumerate(queries.split(options.queries))]
-        wanted = torch.tensor(np.concatenate(found), dtype=torch.float32, device=run.device)
+            wanted = torch.cat(
+                [labels(*each) for each in enumerate(queries.split(options.queries))]
+            )
         for _ in range(STEPS):
             student_adam.minimise(
                 binary_cross_entropy_with_logits(student(queries, classes), wanted)

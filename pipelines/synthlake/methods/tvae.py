@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.contract import Encoding, Job, Request, Training, Weights, option
 from synthlake.methods.counting.pairs import draw
+from synthlake.methods.neural.feed import windows
 from synthlake.methods.neural.generator import NOISE, Generator
 from synthlake.methods.neural.parts import (
     Adam,
@@ -64,20 +65,19 @@ class Decoder(Generator):
 
 
 def fit(job: Job, options: Options) -> Weights:
-    return job.train(partial(_train, options))
+    steps = steps_for(options.epochs, job.layout.rows, options.batch, options.steps)
+    return job.train(partial(_train, options, steps), steps * options.batch)
 
 
-def _train(options: Options, run: Training) -> Weights:
+def _train(options: Options, steps: int, run: Training) -> Weights:
     decoder = Decoder(run.layout, options).to(run.device)
     space, hidden = decoder.space, options.hidden
     encoder = nn.Sequential(nn.Linear(space.width, hidden), nn.ReLU(), nn.Linear(hidden, 2 * NOISE))
-    data = Data(space, run.rows)
     parameters = [*encoder.to(run.device).parameters(), *decoder.parameters()]
-    adam = Adam(parameters, options.rate, momentum=0.9, decay=0.05)
-    steps = steps_for(options.epochs, len(data), options.batch, options.steps)
-    average = Average(decoder, steps / 20)
-    for step in run.steps(steps):
-        index = data.pick_by_class(options.batch)
+    adam = Adam(parameters, options.rate, momentum=0.9, decay=0.05, ranks=run.ranks)
+    average, batch = Average(decoder, steps / 20), run.share(options.batch)
+    for step, data in windows(run, steps, partial(Data, space)):
+        index = data.pick_by_class(batch)
         classes, offsets = data.classes[index], data.offsets[index]
         mean, log_scale = encoder(data[index]).chunk(2, 1)
         codes = mean + log_scale.exp() * torch.randn_like(mean)
@@ -88,7 +88,7 @@ def _train(options: Options, run: Training) -> Weights:
         # The divergence is eased in, or the decoder would learn to ignore its code.
         weight = options.divergence * min(1, 0.3 + 3 * step / steps)
         pace = min(1, 3 * (1 - step / steps))
-        adam.minimise((misfit + weight * divergence) / options.batch, pace)
+        adam.minimise((misfit + weight * divergence) / batch, pace)
         average.update()
     decoder.load_state_dict(
         {name: torch.tensor(value) for name, value in average.weights().items()}

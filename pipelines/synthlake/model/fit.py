@@ -9,12 +9,13 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from synthlake.config import TrainingSettings
 from synthlake.domain.discover import discover
 from synthlake.domain.domain import Domain
-from synthlake.domain.layout import Layout, Rows
+from synthlake.domain.layout import Layout
 from synthlake.engines.engine import Engine, Launch, at_most, threads_for
 from synthlake.errors import DataError
-from synthlake.methods.contract import Reporter, Training, Weights
+from synthlake.methods.contract import WINDOW_CELLS, Reporter, Training, Weights
 from synthlake.model.model import Model
 from synthlake.model.plan import Plan
 from synthlake.privacy.ledger import Ledger, NoGuarantee
@@ -23,8 +24,8 @@ from synthlake.progress import Progress
 T = TypeVar("T")
 
 MAX_WIDTH = 4000
-# A network sees a few million rows in all its steps, so it trains on a sample of a large table.
-TRAINING_CELLS = 20_000_000
+MOST_ROWS_PER_PROCESS = 200_000_000
+FEWEST_ROWS_PER_PROCESS = 100
 
 
 def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) -> Model:
@@ -39,8 +40,9 @@ def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) ->
         domain = _binned(domain, options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH), ledger)
         if (encoding := getattr(options, "encoding", "bins")) != "bins":
             domain = domain.with_modes(encoding, table)
+    job = TableJob(table, domain, ledger, settings.training, settings.seed, progress)
     with progress.phase("train"), threads_for(domain.layout):
-        weights = method.fit(TableJob(table, domain, ledger, settings.seed, progress), options)
+        weights = method.fit(job, options)
     record = ledger.record() | {"unit": plan.unit_column} if ledger else None
     return Model(settings.method, options, domain, weights, record)
 
@@ -65,6 +67,7 @@ class TableJob:
     _table: Engine
     _domain: Domain
     _ledger: Ledger | None
+    _where: TrainingSettings
     seed: int
     reporter: Reporter
     layout: Layout = field(init=False)
@@ -77,17 +80,20 @@ class TableJob:
         assert self._ledger, "only a method marked PRIVATE has a ledger"
         return self._ledger
 
-    @property
-    def training_rows(self) -> float:
-        return min(self.layout.rows, TRAINING_CELLS / len(self.layout.sizes))
+    def training_rows(self, reads: int = 0) -> float:
+        """A table far larger than the steps can read is sampled first."""
+        wanted = max(WINDOW_CELLS / len(self.layout.sizes), 2 * reads)
+        return min(self.layout.rows, wanted, MOST_ROWS_PER_PROCESS * self._where.processes)
 
     def total(self, count: Callable[[np.ndarray], T]) -> T:
         return self._table.total(partial(_count_codes, self._domain, count))
 
-    def train(self, loop: Callable[[Training], Weights]) -> Weights:
-        sample = at_most(self._table, self.layout.rows, self.training_rows)
-        rows = Rows.join(sample.gather(self._domain.encode))
-        return self._table.launch(Launch(loop, rows, self.layout, self.seed), self.reporter)
+    def train(self, loop: Callable[[Training], Weights], reads: int = 0) -> Weights:
+        sample = at_most(self._table, self.layout.rows, self.training_rows(reads))
+        busy = min(self._where.processes, int(self.layout.rows / FEWEST_ROWS_PER_PROCESS) or 1)
+        where = self._where.model_copy(update={"processes": busy})
+        launch = Launch(loop, self.layout, self.seed, where)
+        return sample.launch(launch, self._domain.encode, self.reporter)
 
 
 def _count_codes(domain: Domain, count: Callable[[np.ndarray], T], batch: pa.RecordBatch) -> T:

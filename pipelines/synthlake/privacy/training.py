@@ -30,11 +30,12 @@ class GradientNoise:
             picked = np.concatenate([picked, picked[-1] + np.cumsum(gaps)])
         return picked[picked < units][1:].astype(np.int64)
 
-    def release(self, total: np.ndarray) -> np.ndarray:
-        if self.steps < 1:
+    def draw(self, steps: int, size: int) -> np.ndarray:
+        """Steps × size: the noise for the next steps' sums."""
+        if self.steps < steps:
             raise BudgetError("Training took more steps than the ledger charged for.")
-        self.steps -= 1
-        return total + self.sigma * randomness.normal(len(total))
+        self.steps -= steps
+        return self.sigma * randomness.normal(steps * size).reshape(steps, size)
 
 
 @dataclass
@@ -52,8 +53,9 @@ class VoteNoise:
     def teachers(units: int, count: int) -> np.ndarray:
         return (randomness.uniform(units) * count).astype(np.int64)
 
-    def release(self, votes: np.ndarray, group: int) -> np.ndarray:
-        if self.queries[group] < len(votes):
+    def draw(self, rounds: int, queries: int, group: int) -> np.ndarray:
+        """Rounds × queries: the noise for the votes on one class."""
+        if self.queries[group] < rounds * queries:
             raise BudgetError("Training asked the teachers more than the ledger charged for.")
-        self.queries[group] -= len(votes)
-        return votes + self.sigma * randomness.normal(len(votes))
+        self.queries[group] -= rounds * queries
+        return self.sigma * randomness.normal(rounds * queries).reshape(rounds, queries)

@@ -91,7 +91,7 @@ def _write(rows: SparkTable, path: Path) -> int:
         )
     )
     with (csv.CSVWriter if as_text else parquet.ParquetWriter)(path, schema) as writer:
-        for batch in rows.stream():
+        for batch in rows.stream(lambda batch: batch):
             columns = [_inert(c) if as_text and c.type == pa.string() else c for c in batch.columns]
             writer.write_batch(pa.record_batch(columns, schema=schema))
             count += len(batch)

@@ -5,8 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from synthlake.domain.layout import Layout
-from synthlake.methods.counting.mixture import Evidence
+from synthlake.methods.counting.mixture import Evidence, Panel
 from synthlake.methods.counting.pairs import coarsen, pooling
+
+PANEL_CODES = 96
 
 
 class Level:
@@ -14,7 +16,7 @@ class Level:
 
     def __init__(self, layout: Layout, counts: np.ndarray, bins: int, labels: int) -> None:
         within = [coarsen(layout, f, bins, labels) for f in range(len(layout.sizes))]
-        self.sizes = np.array([groups.max() + 1 for groups in within])
+        self.groups, self.sizes = within, np.array([groups.max() + 1 for groups in within])
         self.starts = np.cumsum(self.sizes) - self.sizes
         groups = np.concatenate(within) + self.starts[layout.owner]
         self.pool = pooling(groups)
@@ -47,8 +49,8 @@ class Level:
 class Measurements:
     """What has been released: each feature within each class, and then pairs."""
 
-    def __init__(self, singles: np.ndarray, rows: float, sigma: float) -> None:
-        self.singles, self.rows, self._sigma = singles, rows, sigma
+    def __init__(self, layout: Layout, singles: np.ndarray, rows: float, sigma: float) -> None:
+        self.singles, self.rows, self._sigma, self._layout = singles, rows, sigma, layout
         self._pairs: dict[tuple[Level, int, int], list[tuple[np.ndarray, float]]] = defaultdict(
             list
         )
@@ -57,24 +59,29 @@ class Measurements:
         self._pairs[level, left, right].append((noisy / self.rows, (self.rows / sigma) ** 2))
 
     def evidence(self) -> Evidence:
-        """The blocks laid out in one matrix, over just the groups that they use."""
-        left_pool, left_places = _side([(level, left) for level, left, _ in self._pairs])
-        right_pool, right_places = _side([(level, right) for level, _, right in self._pairs])
-        pairs = np.zeros((len(self.singles), left_pool.shape[1], right_pool.shape[1]), np.float32)
-        weights = np.zeros(pairs.shape[1:], np.float32)
-        for (level, left, right), seen in self._pairs.items():
-            rows, columns = left_places[level, left], right_places[level, right]
-            blocks, precisions = zip(*seen, strict=True)
-            pairs[:, rows, columns] = np.average(blocks, axis=0, weights=precisions)
-            weights[rows, columns] = sum(precisions)
+        panels = defaultdict(list)
+        for key in self._pairs:
+            panels[self._layout.starts[key[1]] // PANEL_CODES].append(key)
         singles = (self.singles / self.rows).astype(np.float32)
-        return Evidence(
-            singles, (self.rows / self._sigma) ** 2, left_pool, right_pool, pairs, weights
-        )
+        weight = (self.rows / self._sigma) ** 2
+        return Evidence(singles, weight, [self._panel(keys) for keys in panels.values()])
 
-
-def _side(used: list[tuple[Level, int]]) -> tuple[np.ndarray, dict[tuple[Level, int], slice]]:
-    views = list(dict.fromkeys(used))
-    blocks = [level.pool[:, level.span(feature)] for level, feature in views]
-    ends = np.cumsum([block.shape[1] for block in blocks])
-    return np.hstack(blocks), dict(zip(views, map(slice, np.r_[0, ends[:-1]], ends), strict=True))
+    def _panel(self, keys: list[tuple[Level, int, int]]) -> Panel:
+        layout, (_, lefts, rights) = self._layout, zip(*keys, strict=True)
+        first, end = layout.span(min(lefts)).start, layout.span(max(lefts)).stop
+        partners = np.flatnonzero(np.isin(layout.owner, rights))
+        places = np.arange(len(self.singles) * (end - first) * len(partners))
+        places = places.reshape(len(self.singles), end - first, -1)
+        entries, cells, shares, weights, taken = [], [], [], [], 0
+        for level, left, right in keys:
+            blocks, precisions = zip(*self._pairs[level, left, right], strict=True)
+            block = np.average(blocks, axis=0, weights=precisions)
+            numbers = taken + np.arange(block.size).reshape(block.shape)
+            own = places[:, layout.owner[first:end] == left][:, :, layout.owner[partners] == right]
+            entries.append(own.ravel())
+            cells.append(numbers[:, level.groups[left]][:, :, level.groups[right]].ravel())
+            shares.append(block.ravel())
+            weights.append(np.full(block.size, sum(precisions)))
+            taken += block.size
+        arrays = map(np.concatenate, (entries, cells, shares, weights))
+        return Panel(slice(first, end), partners, *arrays)

@@ -11,7 +11,25 @@ import numpy as np
 from synthlake.domain.layout import Layout
 
 F32 = np.float32
-RATE = 0.4
+RATE, BLOCK = 0.4, 16
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The measured pairs of a few neighbouring features, which one matrix product models."""
+
+    left: slice  # of the flat codes
+    right: np.ndarray  # the flat codes of their partners
+    entries: np.ndarray  # places in a classes × left × right array
+    cells: np.ndarray  # the measured cell that each of those falls in
+    shares: np.ndarray  # per cell
+    weights: np.ndarray
+
+    def errors(self, model: np.ndarray) -> np.ndarray:
+        """For each pair of codes, the weighted errors of the cells that hold it."""
+        missed = (np.bincount(self.cells, model.ravel()[self.entries]) - self.shares) * self.weights
+        found = np.bincount(self.entries, missed[self.cells], model.size)
+        return found.astype(F32).reshape(model.shape)
 
 
 @dataclass(frozen=True)
@@ -20,14 +38,11 @@ class Evidence:
 
     singles: np.ndarray  # classes × flat
     single_weight: float
-    left: np.ndarray  # flat × groups, for each side of the measured pairs
-    right: np.ndarray
-    pairs: np.ndarray  # classes × left groups × right groups
-    pair_weights: np.ndarray  # zero where nothing was measured
+    panels: list[Panel]
 
 
 class Mixture:
-    """Arrays are class × component × flat.
+    """Arrays are class × flat × component.
 
     The classes share their components, each with a small departure of its own. Fitted apart, they
     would differ in structure that no marginal pins down, and a predictor would learn that.
@@ -36,22 +51,32 @@ class Mixture:
     def __init__(
         self, layout: Layout, singles: np.ndarray, components: int, rng: np.random.Generator
     ) -> None:
-        self._owner = np.eye(len(layout.sizes), dtype=F32)[layout.owner]
+        self._sizes = layout.sizes
+        # Features × flat, in blocks: the whole matrix would cost the square of the columns.
+        self._blocks = [
+            (slice(first, first + sizes.sum()), np.eye(len(sizes), dtype=F32).repeat(sizes, 1))
+            for first, sizes in zip(
+                layout.starts[::BLOCK],
+                np.split(layout.sizes, range(BLOCK, len(layout.sizes), BLOCK)),
+                strict=True,
+            )
+        ]
         sizes = singles[:, layout.span(0)].sum(1)[:, None]
         # Logits are departures from these, so a component starts as its class and is drawn back.
-        self.base = (singles / sizes).astype(F32)[:, None]
+        self.base = (singles / sizes).astype(F32)[:, :, None]
         self.base_weights = np.repeat(sizes / sizes.sum() / components, components, 1).astype(F32)
-        self._shared = _Adam(0.3 * rng.standard_normal((components, layout.width), F32))
-        self._own = _Adam(np.zeros((len(singles), components, layout.width), F32))
+        self._shared = _Adam(0.3 * rng.standard_normal((layout.width, components), F32))
+        self._own = _Adam(np.zeros((len(singles), layout.width, components), F32))
         self._weight_logits = _Adam(np.zeros_like(self.base_weights))
 
     def parameters(self) -> tuple[np.ndarray, np.ndarray]:
-        """The components' weights, and each one's distribution over every feature."""
-        return self._forward()[:2]
+        """The components' weights, and their distributions as class × component × flat."""
+        weights, tables, _, _ = self._forward()
+        return weights, tables.mT
 
     def fit(self, evidence: Evidence, penalty: float, freedom: float, steps: int) -> None:
         """Least squares, plus `penalty` × the components' divergence from their class."""
-        say = np.sqrt(self.base_weights / self.base_weights.sum(0))[:, :, None]
+        say = np.sqrt(self.base_weights / self.base_weights.sum(0))[:, None]
         for step in range(steps):
             by_logit, by_weight = self.gradients(evidence, penalty)
             rate = RATE * min(1, 2 * (1 - step / steps), (step + 1) / 5)
@@ -63,20 +88,23 @@ class Mixture:
     def gradients(self, evidence: Evidence, penalty: float) -> tuple[np.ndarray, np.ndarray]:
         """By the tables' and the weights' logits, each divided by its component's weight."""
         weights, tables, logits, norms = self._forward()
-        share = weights[:, :, None]
-        left, right = tables @ evidence.left, tables @ evidence.right
-        errors = ((share * left).mT @ right - evidence.pairs) * evidence.pair_weights
-        from_left = right @ errors.mT
-        pull = from_left @ evidence.left.T
-        pull += (left @ errors) @ evidence.right.T
-        pull += (share.mT @ tables - evidence.singles[:, None]) * evidence.single_weight
-        pull += F32(penalty) * logits
+        share = weights[:, None]
+        pull = F32(penalty) * logits
+        pull += (tables @ share.mT - evidence.singles[:, :, None]) * evidence.single_weight
+        twice = np.zeros_like(weights)
+        for panel in evidence.panels:
+            left, right = tables[:, panel.left], tables[:, panel.right]
+            errors = panel.errors((share * left) @ right.mT)
+            from_left = errors @ right
+            pull[:, panel.left] += from_left
+            pull[:, panel.right] += errors.mT @ left
+            twice += (from_left * left).sum(1)
         pull *= tables
         mean_pull = self._sums(pull)
         pull -= tables * self._spread(mean_pull)
         # Pairs were counted from both sides above, and the logits are not normalised.
-        gain = mean_pull.sum(2) - (from_left * left).sum(2)
-        gain += penalty * (self._weight_logits.value - np.log(norms).sum(2))
+        gain = mean_pull.sum(1) - twice
+        gain += penalty * (self._weight_logits.value - np.log(norms).sum(1))
         return pull, gain - (weights * gain).sum()
 
     def _forward(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -88,10 +116,10 @@ class Mixture:
         return weights / weights.sum(), tables, logits, norms
 
     def _sums(self, flat: np.ndarray) -> np.ndarray:
-        return flat @ self._owner
+        return np.concatenate([owner @ flat[:, span] for span, owner in self._blocks], axis=1)
 
     def _spread(self, per_feature: np.ndarray) -> np.ndarray:
-        return per_feature @ self._owner.T
+        return per_feature.repeat(self._sizes, axis=1)
 
 
 class _Adam:

@@ -17,13 +17,37 @@ MOST_EPOCHS = 200
 SAMPLE_BLOCK = 2048  # rows per forward pass, which keeps a block in cache
 
 
+def summed(tensor: Tensor, ranks: int) -> Tensor:
+    """Over the ranks, in place."""
+    if ranks > 1:
+        torch.distributed.all_reduce(tensor)
+    return tensor
+
+
+def joined(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.ravel() for tensor in tensors])
+
+
+def shaped_like(tensors: Sequence[Tensor], flat: Tensor) -> list[Tensor]:
+    parts = flat.split([tensor.numel() for tensor in tensors])
+    return [part.view_as(tensor) for part, tensor in zip(parts, tensors, strict=True)]
+
+
 class Adam:
-    """torch's fused Adam. Its Optimizer class would load the compiler: 2 s and 150 MB."""
+    """torch's fused Adam, on the ranks' mean gradient.
+
+    Its Optimizer class would load the compiler: 2 s and 150 MB.
+    """
 
     def __init__(
-        self, parameters: Iterable[Tensor], rate: float, momentum: float = 0.5, decay: float = 0
+        self,
+        parameters: Iterable[Tensor],
+        rate: float,
+        momentum: float = 0.5,
+        decay: float = 0,
+        ranks: int = 1,
     ) -> None:
-        self.parameters, self.rate = list(parameters), rate
+        self.parameters, self.rate, self._ranks = list(parameters), rate, ranks
         self._momentum, self._decay = momentum, decay
         self._means = [torch.zeros_like(p) for p in self.parameters]
         self._squares = [torch.zeros_like(p) for p in self.parameters]
@@ -34,6 +58,8 @@ class Adam:
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], pace: float = 1) -> None:
+        if self._ranks > 1:
+            gradients = shaped_like(gradients, summed(joined(gradients), self._ranks) / self._ranks)
         adam(
             self.parameters,
             [gradient.contiguous() for gradient in gradients],
@@ -71,9 +97,9 @@ class Average:
         return {k: v.cpu().numpy().copy() for k, v in zip(self._live, self._mean, strict=True)}
 
 
-def steps_for(epochs: int | None, rows: int, batch: int, most: int) -> int:
+def steps_for(epochs: int | None, rows: float, batch: int, most: int) -> int:
     """A small table would be learned by heart in the steps that a large one needs."""
-    per_epoch = max(rows // batch, 1)
+    per_epoch = max(int(rows) // batch, 1)
     return epochs * per_epoch if epochs else min(most, MOST_EPOCHS * per_epoch)
 
 

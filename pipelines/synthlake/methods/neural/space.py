@@ -1,10 +1,13 @@
 """Rows as vectors: every code one-hot, then the offsets. No step loops over columns."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from synthlake.domain.layout import Layout, Rows
+from synthlake.methods.neural.feed import on_device
 
 
 class Space(nn.Module):
@@ -77,11 +80,13 @@ class Data:
     def __init__(self, space: Space, rows: Rows) -> None:
         device, layout = space.owner.device, space.layout
         self.space = space
-        self.flat = torch.tensor(rows.codes + layout.starts, dtype=torch.int32, device=device)
-        self.offsets = torch.tensor(rows.offsets, device=device)
-        self.classes = torch.tensor(layout.class_of(rows.codes), device=device)
-        self._by_class = self.classes.argsort(stable=True)
-        self._class_sizes = torch.bincount(self.classes)
+        self.flat = on_device(rows.codes + layout.starts.astype(np.int32), device)
+        self.offsets = on_device(rows.offsets, device)
+        self.classes = on_device(layout.class_of(rows.codes), device)
+
+    @cached_property
+    def _by_class(self) -> tuple[Tensor, Tensor]:
+        return self.classes.argsort(stable=True), torch.bincount(self.classes)
 
     def __len__(self) -> int:
         return len(self.flat)
@@ -94,9 +99,9 @@ class Data:
 
     def pick_by_class(self, size: int) -> Tensor:
         """Rows with rare classes favoured, for a network that is told each row's class."""
-        sizes = self._class_sizes
+        order, sizes = self._by_class
         group = torch.multinomial(sizes.sqrt(), size, replacement=True)
-        return self._by_class[draw_within(sizes, group)]
+        return order[draw_within(sizes, group)]
 
 
 def draw_within(sizes: Tensor, group: Tensor) -> Tensor:
