@@ -1,8 +1,12 @@
 import os
+import subprocess
+import sys
 from dataclasses import fields
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import SparkSession
 
 import synthlake
 from synthlake import cli, methods
@@ -60,4 +64,24 @@ def runs(mlflow):
         mlflow.search_runs(experiment_names=[name], output_format="list")
         if mlflow.get_experiment_by_name(name)
         else []
+    )
+
+
+def python(*arguments):
+    """A process that starts a Spark of its own, in a group of its own."""
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK")}
+    jars = SparkSession.active().conf.get("spark.driver.extraClassPath", None)
+    jars = (
+        jars.split(os.pathsep)[0]
+        if jars
+        else SparkSession.active().conf.get("spark.jars.ivy") + "/jars/."
+    )
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=plain | {"PYTHONPATH": os.pathsep.join(paths), "SYNTHLAKE_JARS": os.path.dirname(jars)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from synthlake.errors import SynthlakeError, SynthlakeWarning
 
 if TYPE_CHECKING:
-    from synthlake.api import Model, evaluate, fit, html_report, load, simulated_bank
+    from synthlake.api import Model, evaluate, fit, html_report, load, run, simulated_bank
 
 __all__ = [
     "Model",
@@ -16,6 +16,7 @@ __all__ = [
     "fit",
     "html_report",
     "load",
+    "run",
     "simulated_bank",
 ]
 

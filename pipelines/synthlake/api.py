@@ -14,11 +14,12 @@ from synthlake.model.plan import Plan
 from synthlake.progress import Progress
 from synthlake.simulated import simulated_bank
 from synthlake.tracking.runs import no_autologging
+from synthlake.workflows import run_command
 
 if TYPE_CHECKING:
     from synthlake.evaluation.evaluate import Evaluation
 
-__all__ = ["Model", "evaluate", "fit", "html_report", "load", "simulated_bank"]
+__all__ = ["Model", "evaluate", "fit", "html_report", "load", "run", "simulated_bank"]
 
 
 class Page(str):
@@ -40,7 +41,8 @@ def fit(
 
     A private method spends `epsilon` (1 by default) and `delta` (1e-9) in all. `seed` fixes
     everything but privacy noise. The other settings are columns, declare, unit,
-    max_rows_per_unit, rules, locale, budget and quiet. Nothing is stored without a `budget`.
+    max_rows_per_unit, rules, locale, budget, training and quiet. Nothing is stored without a
+    `budget`.
     """
     given = {"method": method, "epsilon": epsilon, "delta": delta, "target": target, "seed": seed}
     plan = Plan.of(checked(FitSettings, given | {"options": options or {}} | settings))
@@ -59,6 +61,11 @@ def fit(
     for note in model.notes:
         warnings.warn(note, SynthlakeWarning, stacklevel=2)
     return model
+
+
+def run(command: str, **settings: Any) -> dict[str, str]:
+    """Run a command, with the settings that its YAML config would hold, and return its summary."""
+    return run_command(command, settings)
 
 
 def load(path: str | PathLike[str]) -> Model:

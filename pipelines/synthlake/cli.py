@@ -1,9 +1,10 @@
 """The command line. Flags override a YAML config, and both become one checked set of settings."""
 
 import argparse
-import importlib
 import io
+import signal
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -106,6 +107,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Returns on success, since a Databricks task fails on any SystemExit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # ε, on a console that lacks it
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(
+            signal.SIGTERM, signal.default_int_handler
+        )  # so that a cancelled job tidies up
     try:
         summary = run(arguments)
     except SynthlakeError as error:
@@ -120,14 +125,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run(arguments: Sequence[str] | None = None) -> dict[str, str]:
     flags = vars(_parser().parse_args(arguments))
     command = flags.pop("command")
-    from synthlake import config
+    from synthlake.workflows import run_command
 
     values = _read_config(flags.pop("config")) if "config" in flags else {}
     for flag, value in flags.items():
         setting, kind, _ = FLAGS[flag]
         _merge(values, setting, _pairs(flag, value) if kind == "pairs" else value)
-    settings = config.checked(getattr(config, f"{command.title()}Settings"), values)
-    return importlib.import_module(f"synthlake.workflows.{command}").run(settings)
+    return run_command(command, values)
 
 
 def _parser() -> argparse.ArgumentParser:

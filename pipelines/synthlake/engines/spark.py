@@ -1,4 +1,4 @@
-"""The engine for a Spark DataFrame. It uses the DataFrame API alone, and caches only a view."""
+"""The engine for a Spark DataFrame. It uses the DataFrame API alone, so it works on Connect."""
 
 import os
 import pickle
@@ -16,6 +16,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+from pyspark.sql.types import AtomicType
 from threadpoolctl import threadpool_limits
 
 from synthlake.domain.table import add
@@ -65,6 +66,8 @@ class SparkTable:
         return run_tasks(self.frame.sparkSession, task, items)
 
     def split(self, share: float) -> tuple[Self, Self]:
+        if not share:  # no pass then needs the keys, which can be dear
+            return self, self._where(F.lit(False))
         taken = F.shiftrightunsigned("key", 11) < int(share * 2**53)
         return self._where(~taken), self._where(taken)
 
@@ -118,7 +121,9 @@ class SparkTable:
             return distributor.launch(spark, launch, files, reporter)
 
     def frozen(self) -> Self:
-        with hidden_errors():
+        with hidden_errors(
+            "keeping a copy of the source; where caching is off, save it as a table"
+        ):
             return replace(self, frame=self.frame.localCheckpoint())
 
     def is_empty(self) -> bool:
@@ -146,6 +151,20 @@ class SparkTable:
 
         frame = self.frame if self.by_unit else self.frame.drop("key")
         return frame.coalesce(MAX_TASKS).mapInArrow(task, "result binary")
+
+
+def is_connect(frame: DataFrame) -> bool:
+    return type(frame).__module__.startswith("pyspark.sql.connect")
+
+
+def quoted(name: str) -> Column:
+    return F.col(f"`{name.replace('`', '``')}`")
+
+
+def numbered_values(frame: DataFrame) -> list[Column]:
+    """Tells rows apart however they are read, at the cost of a shuffle in each pass."""
+    values = [quoted(f.name) for f in frame.schema if isinstance(f.dataType, AtomicType)]
+    return [*values, F.row_number().over(Window.partitionBy(*values).orderBy(F.lit(0)))]
 
 
 def run_tasks(spark: SparkSession, task: Callable[[T], R], items: Sequence[T]) -> list[R]:

@@ -8,12 +8,8 @@ import math
 import random
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-
-from filelock import FileLock
 
 from synthlake.config import BudgetSettings
 from synthlake.errors import BudgetError
@@ -77,7 +73,7 @@ class StoredLedger:
             "method": method,
             "run_id": run_id,
         }
-        with self._locked():
+        with self.table.locked():
             for attempt in range(ATTEMPTS):
                 entries = self.entries()
                 if any(found["entry"] == entry["entry"] for found in entries):
@@ -105,17 +101,6 @@ class StoredLedger:
         row = get_session().range(0, 1, 1, 1).select(*columns, F.current_timestamp().alias("time"))
         version = {"txnAppId": f"synthlake:{self.name}", "txnVersion": str(earlier + 1)}
         self.table.write(row, "append", entry["run_id"], **version)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """On a local disk, Delta's commits are not atomic between processes."""
-        folder = None if on_databricks() else self.table.folder
-        if folder is None:
-            yield
-            return
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f".{folder.name}.lock")):
-            yield
 
     def _total(self, entries: list[dict[str, Any]]) -> Total:
         fits = [entry for entry in entries if entry["kind"] == "fit"]

@@ -2,12 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from filelock import FileLock
+
 from synthlake.errors import ConfigError, DataError
-from synthlake.lakehouse.session import get_session, is_ours
+from synthlake.lakehouse.session import get_session, is_ours, on_databricks
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -115,6 +119,17 @@ class DeltaTable:
         ):
             raise ConfigError(f"Cannot write to {self}. Choose another output.")
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """On a local disk, Delta's commits are not atomic between processes."""
+        folder = None if on_databricks() else self.folder
+        if folder is None:
+            yield
+            return
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{folder.name}.lock"), is_singleton=True):
+            yield
+
     def write(self, frame: "DataFrame", mode: str, note: str, **options: str) -> None:
         """One commit, whose history entry carries `note`."""
         writer = frame.write.format("delta").mode(mode).options(userMetadata=note, **options)
@@ -134,7 +149,8 @@ class DeltaTable:
     def publish(self, frame: "DataFrame", overwrite: bool, run_id: str) -> None:
         from synthlake.engines.spark import hidden_errors
 
-        with hidden_errors(f"writing {self}"):
+        with self.locked(), hidden_errors(f"writing {self}"):
+            self.check_free(overwrite)  # another job may have written it since this one began
             self.write(frame, "overwrite" if overwrite else "errorifexists", run_id)
 
 

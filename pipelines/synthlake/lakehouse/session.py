@@ -64,6 +64,25 @@ def _start_local() -> "SparkSession":
     java_home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=java_home and os.path.join(java_home, "bin")):
         raise SetupError("Spark needs Java, and none was found. Install Java 17, or set JAVA_HOME.")
+    home().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile() as log:
+        try:
+            # The lock keeps a second job from starting on jars that are half fetched.
+            with FileLock(home() / "jars.lock"), _output_to(log):
+                return SparkSession.builder.config(map=local_settings()).getOrCreate()
+        except PySparkRuntimeError:
+            log.seek(0)
+            if b"unresolved dependency" in log.read():
+                raise SetupError(
+                    "The Delta jars could not be fetched from Maven. Set SYNTHLAKE_MAVEN to a "
+                    "mirror's URL, or SYNTHLAKE_JARS to a folder that holds them."
+                ) from None
+            raise SetupError(
+                "Spark did not start. Check that `java` is version 17 or 21."
+            ) from None
+
+
+def local_settings() -> dict[str, str]:
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ["PYSPARK_PYTHON"] = sys.executable
     # TorchDistributor starts `python` and `torchrun` by name.
@@ -87,22 +106,7 @@ def _start_local() -> "SparkSession":
         "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
         "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
     }
-    home().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile() as log:
-        try:
-            # The lock keeps a second job from starting on jars that are half fetched.
-            with FileLock(home() / "jars.lock"), _output_to(log):
-                return SparkSession.builder.config(map={**settings, **_delta_jars()}).getOrCreate()
-        except PySparkRuntimeError:
-            log.seek(0)
-            if b"unresolved dependency" in log.read():
-                raise SetupError(
-                    "The Delta jars could not be fetched from Maven. Set SYNTHLAKE_MAVEN to a "
-                    "mirror's URL, or SYNTHLAKE_JARS to a folder that holds them."
-                ) from None
-            raise SetupError(
-                "Spark did not start. Check that `java` is version 17 or 21."
-            ) from None
+    return settings | _delta_jars()
 
 
 def _delta_jars() -> dict[str, str]:

@@ -140,7 +140,9 @@ def _from_files(frame: "DataFrame", condition: str | None, keys: KeySource) -> E
     about = frame.metadataColumn("_metadata")
     if "row_index" in frame.select(about).schema.simpleString():
         return cast(Engine, keyed(frame, keys, [about["file_path"], about["row_index"]]))
-    # Delta gives a row's place only with deletion vectors or row tracking. Keys then go by
-    # position in a task, which holds on one machine but not on a cluster that resizes.
+    # Delta gives a row's place only with deletion vectors or row tracking.
+    if _spark().is_connect(frame):  # which may not cache, so equal rows are numbered instead
+        return cast(Engine, keyed(frame, keys, _spark().numbered_values(frame)))
+    # Keys go by position in a task, which holds on one machine but not on a cluster that resizes.
     table = keyed(frame, keys)
     return cast(Engine, table if is_ours(frame.sparkSession) else table.frozen())

@@ -108,11 +108,15 @@ def _split(order: Tensor, batch: int, rows: Rows) -> tuple[Tensor, Iterator[Tens
     return codes[:, :cut].long(), batches()
 
 
+def _steps_between_checks(rows: float, batch: int) -> int:
+    return int(np.clip((1 - HELD_OUT) * rows // batch, 5, CHECK_EVERY))
+
+
 def _train(options: Options, run: Training) -> Weights:
     network, judged = (Network(run.layout, options.hidden).to(run.device) for _ in range(2))
     weight = torch.ones(len(network.order), device=run.device)
     weight[-1] = 1 if run.layout.target is None else TARGET_WEIGHT
-    every = int(np.clip((1 - HELD_OUT) * run.layout.rows // options.batch, 5, CHECK_EVERY))
+    every = _steps_between_checks(run.layout.rows, options.batch)
     adam = Adam(network.parameters(), 1e-2, momentum=0.9, decay=0.1, ranks=run.ranks)
     average = Average(network, every)
     best, kept, misses = math.inf, average.weights(), 0

@@ -1,19 +1,23 @@
 """A model in MLflow: a pyfunc with a signature, that carries its own copy of the package."""
 
 import importlib.metadata
+import io
 import re
 import tempfile
 import warnings
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 import synthlake
-from synthlake.errors import DataError
+from synthlake.errors import DataError, SetupError
 from synthlake.model.model import Model
 from synthlake.model.storage import ABOUT
 from synthlake.tracking.runs import Run, load_mlflow
+
+ALIAS = "current"
 
 
 def log_model(run: Run, model: Model) -> str:
@@ -40,14 +44,45 @@ def discard_model(uri: str) -> None:
     mlflow.MlflowClient().delete_logged_model(uri.removeprefix("models:/"))
 
 
+def claim_name(name: str) -> None:
+    """Find out before any privacy is spent whether the registry will take the name."""
+    mlflow = load_mlflow()
+    try:
+        mlflow.MlflowClient().create_registered_model(name)
+    except mlflow.MlflowException as error:
+        if "ALREADY_EXISTS" not in error.error_code:
+            raise SetupError(
+                f"Cannot register a model as {name!r}: {error.message.splitlines()[0][:200]} "
+                "In Unity Catalog, use catalog.schema.name and check the right to create models."
+            ) from None
+
+
+def register(uri: str, name: str) -> str:
+    """A new version, which becomes the one that `models:/name@current` stands for."""
+    mlflow = load_mlflow()
+    with redirect_stderr(io.StringIO()):
+        version = mlflow.register_model(uri, name).version
+    mlflow.MlflowClient().set_registered_model_alias(name, ALIAS, version)
+    return f"models:/{name}/{version}"
+
+
 def model_place(place: str) -> str:
-    """A URI as it is, and a folder in full."""
+    """A name that keeps standing for the same model: no alias, and no relative folder."""
+    if aliased := re.fullmatch(r"models:/(.+)@(\w+)", place):
+        mlflow = load_mlflow()
+        try:
+            found = mlflow.MlflowClient().get_model_version_by_alias(*aliased.groups())
+        except mlflow.MlflowException:
+            raise DataError(
+                f"The registry has no {place}. Check the name, or fit with --register-as first."
+            ) from None
+        return f"models:/{found.name}/{found.version}"
     return place if re.match(r"(models|runs):/", place) else str(Path(place).resolve())
 
 
 def open_model(place: str) -> Model:
     """From a folder, or from a `models:/` or `runs:/` URI. No code in it is run."""
-    if Path(model_place(place)).is_absolute():
+    if Path(place := model_place(place)).is_absolute():
         return Model.load(place)
     mlflow = load_mlflow()
     with tempfile.TemporaryDirectory() as folder:

@@ -14,7 +14,8 @@ from synthlake.workflows.outputs import Summary, claim_output
 
 
 def run(settings: SampleSettings) -> Summary:
-    progress, model = Progress(settings.quiet), open_model(settings.model)
+    progress, place = Progress(settings.quiet), model_place(settings.model)
+    model = open_model(place)
     require_writable_names(model.domain.schema.names)
     output = claim_output(settings.output, settings.overwrite, settings.source)
     rows = round(model.domain.rows) if settings.rows is None else settings.rows
@@ -30,9 +31,7 @@ def run(settings: SampleSettings) -> Summary:
         )
     with start_run("sample", experiment_id(settings.experiment)) as tracked:
         params = {"method": model.method, "rows": rows, "seed": seed, "output": output}
-        tracked.log(
-            params, tags={"model_uri": model_place(settings.model), "model_digest": model.digest}
-        )
+        tracked.log(params, tags={"model_uri": place, "model_digest": model.digest})
         with progress.phase("write"):
             output.publish(frame, settings.overwrite, tracked.id)
         tracked.log(metrics={"seconds_write": progress.seconds["write"]})

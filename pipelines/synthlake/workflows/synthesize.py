@@ -25,7 +25,7 @@ from synthlake.privacy.ledger import Ledger, NoGuarantee
 from synthlake.progress import Progress
 from synthlake.report.pages import statement
 from synthlake.report.run import run_report, verdict
-from synthlake.tracking.models import discard_model, log_model
+from synthlake.tracking.models import claim_name, discard_model, log_model, register
 from synthlake.tracking.runs import Run, experiment_id, start_run
 from synthlake.workflows import gates
 from synthlake.workflows.outputs import Summary, claim_output, overlap, require_source
@@ -62,6 +62,9 @@ def run(settings: SynthesizeSettings) -> Summary:
             stored.check(plan.budget[0])
     if settings.dry_run:
         return {"Dry run": "The settings fit the source. Nothing was spent or written."}
+
+    if settings.register_as:
+        claim_name(settings.register_as)
 
     with start_run(settings.method, experiment_id(settings.experiment)) as tracked:
         given = {"method", "target", "seed", "holdout", "rows", "unit", "max_rows_per_unit"}
@@ -107,12 +110,13 @@ def run(settings: SynthesizeSettings) -> Summary:
             with progress.phase("write"), ExitStack() as undo:
                 uri = log_model(tracked, model)
                 undo.callback(discard_model, uri)
-                with ExitStack() as draft:
+                with output.locked(), ExitStack() as draft:
                     if folder:
                         model.save(draft.enter_context(storage.whole_folder(folder)))
                     output.publish(sampler.frame(spark), settings.overwrite, tracked.id)
                 undo.pop_all()
             tracked.save("statement.html", statement(model, tracked.id, total, evidence.noisy))
+            uri = register(uri, settings.register_as) if settings.register_as else uri
         finally:
             _log_evidence(tracked, evidence, model, missed, source.name, progress)
         return {

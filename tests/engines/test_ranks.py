@@ -1,0 +1,164 @@
+"""Training on several ranks, on rows that stream, and with no step that waits for the host."""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.overrides import TorchFunctionMode
+
+import synthlake
+from synthlake.config import TrainingSettings
+from synthlake.domain.layout import Rows
+from synthlake.engines import shards
+from synthlake.engines.engine import Launch
+from synthlake.engines.spark import SparkTable
+from synthlake.engines.tables import seeded_keys
+from synthlake.methods import autoregressive, dpgan, find, pategan
+from synthlake.methods.contract import Training
+from synthlake.methods.neural import feed
+from synthlake.methods.neural.parts import summed
+from synthlake.methods.neural.space import Space
+from synthlake.privacy import randomness
+from synthlake.privacy.training import GradientNoise, VoteNoise
+from synthlake.progress import Progress
+from tests.support import SeededSource, quick_fit
+
+NEURAL = ["dpgan", "pategan", "adsgan", "autoregressive", "ctgan", "tvae"]
+BANK = pa.Table.from_pandas(synthlake.simulated_bank(3000)[["age", "marital", "mortgage"]])
+QUIET = Progress(quiet=True)
+
+
+@pytest.fixture(scope="module")
+def domain():
+    return quick_fit(BANK, "tvae", target="mortgage").domain
+
+
+def everything_on_a_rank():
+    """One loop with every check, since each launch takes seconds. It is pickled by value."""
+    seeded = type("Seeded", (), {k: v for k, v in vars(SeededSource).items() if callable(v)})
+
+    def loop(run):
+        found, space = {}, Space(run.layout)
+        units = np.unique(run.rows.units)
+        found["units"] = summed(torch.tensor(len(units)), run.ranks).numpy()
+
+        sizes, noises = [], []
+        for _, batch, noise in dpgan.batches(run, space, GradientNoise(0.1, 3, 400), 50, 300):
+            sizes.append(batch.stop - batch.start)
+            noises.append(noise.release(torch.zeros(50)))
+        found["sizes"] = summed(torch.tensor(sizes), run.ranks).numpy()
+        found["noise"] = summed(torch.stack(noises), run.ranks).numpy()
+
+        # With every row in each batch and the same noise, the ranks must not show at all.
+        randomness.SOURCE = seeded()
+        torch.manual_seed(0)
+        trained = dpgan._train(dpgan.Options(steps=10), GradientNoise(1, 3, 10), 3000, run)
+        found |= {f"dpgan.{name}": value for name, value in trained.items()}
+        data = pategan.Data(space, run.rows)
+        teacher = pategan.Teachers.of_class(data, run.rows.unit_numbers(), 1, 1, run.ranks)
+        found["teacher"] = teacher.means.numpy()
+        votes, counts = VoteNoise(1, np.full(2, 512)), np.full(2, 50)
+        pategan._train(pategan.Options(rounds=2), votes, counts, counts / 5, run)
+
+        found["apart"] = np.zeros(0)
+        for method in ("adsgan", "autoregressive", "ctgan", "tvae"):
+            module, steps = find(method), (5,) * (method in ("ctgan", "tvae"))
+            torch.manual_seed(0)
+            weights = module._train(module.Options(steps=5), *steps, run)
+            weights.pop("class_out", None)  # which tvae shifts afterwards, on each rank's rows
+            own = torch.cat([torch.tensor(array).ravel().float() for array in weights.values()])
+            gap = (summed(own.clone(), run.ranks) / run.ranks - own).abs().max()
+            found["apart"] = np.append(found["apart"], gap)
+        return found
+
+    return loop
+
+
+def test_two_ranks_sample_add_noise_and_learn_as_one_does(spark, domain):
+    keys = seeded_keys(0)
+    frame = spark.createDataFrame(BANK.append_column("who", pa.array(np.arange(3000) % 1000)))
+    table = SparkTable.keyed(frame, keys).in_units("who", None, keys).select(BANK.schema.names)
+    launch = Launch(everything_on_a_rank(), domain.layout, 0, TrainingSettings(processes=2))
+    two = table.launch(launch, domain.encode, QUIET)
+    one = table.local().launch(launch, domain.encode, QUIET)
+    for found in (one, two):
+        assert found["units"] == 1000  # no customer is on both ranks
+        assert not (found["sizes"] % 3).any()
+        # The number of customers in a batch is binomial.
+        assert (found["sizes"] / 3).mean() == pytest.approx(100, abs=3)
+        assert (found["sizes"] / 3).var() == pytest.approx(90, rel=0.4)
+        assert found["noise"].std() == pytest.approx(3, rel=0.03)
+        assert found["apart"].max() < 1e-6
+    for name in (name for name in one if name.startswith(("dpgan.", "teacher"))):
+        np.testing.assert_allclose(two[name], one[name], atol=2e-4)
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=4), st.integers(1, 3), st.booleans())
+def test_shards_hold_each_row_once_and_can_be_taken_once(sizes, ranks, by_unit):
+    codes = np.arange(2 * sum(sizes), dtype=np.int16).reshape(-1, 2)
+    units = codes[:, 0].astype(np.int64) % 7 - 3 if by_unit else None
+    rows = Rows(np.asfortranarray(codes), codes[:, :1].astype(np.float32), units)
+    with shards.staging_folder(None) as folder:
+        parts = np.split(np.arange(len(rows)), np.cumsum(sizes)[:-1])
+        files = [shards.write(folder, ranks, rows[part]) for part in parts]
+        taken = Rows.join([shards.take(list(own)) for own in zip(*files, strict=True)])
+        assert not list(folder.iterdir())
+    assert sorted(taken.codes.tolist()) == codes.tolist()
+    assert (taken.offsets[:, 0] == taken.codes[:, 0]).all()
+
+
+def test_rows_stream_through_the_device_in_windows(domain, monkeypatch):
+    monkeypatch.setattr(feed, "WINDOW_CELLS", 500)
+    run = Training(Rows.of(np.arange(2000)[:, None]), domain.layout, 0, QUIET)
+    loaded = [rows.codes for _, rows in feed.windows(run, 8, lambda rows: rows)]
+    assert {len(codes) for codes in loaded} == {500}
+    assert np.unique(loaded, return_counts=True)[1].tolist() == [2] * 2000
+    assert all(np.ptp(codes) > 1900 for codes in loaded)  # each from all over the table
+
+
+@pytest.mark.parametrize("method", NEURAL[2:])
+def test_a_method_learns_from_every_window(method, monkeypatch):
+    monkeypatch.setattr(feed, "WINDOW_CELLS", 2000)
+    table = BANK.sort_by("mortgage")
+    made = quick_fit(table, method, options={"steps": 60}).sample(3000, source=table)
+    assert made["mortgage"].mean() == pytest.approx(np.mean(BANK["mortgage"]), abs=0.08)
+
+
+class Waits(TorchFunctionMode):
+    """Counts the calls that, on a GPU, make the host and the device wait for each other."""
+
+    NAMES = re.compile(
+        "item|tolist|numpy|cpu|to|__(bool|float|int|index|array)__|(as_)?tensor"
+        "|nonzero|bincount|unique|masked_select|repeat_interleave"
+    )
+
+    def __init__(self):
+        super().__init__()
+        self.counts = Counter()
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name = getattr(function, "__name__", "")
+        indexes = args[1] if name == "__getitem__" else ()
+        masked = any(
+            getattr(index, "dtype", None) is torch.bool or isinstance(index, np.ndarray)
+            for index in (indexes if isinstance(indexes, tuple) else [indexes])
+        )
+        self.counts[name] += masked or bool(self.NAMES.fullmatch(name))
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("method", NEURAL)
+def test_more_steps_bring_no_more_waits_for_the_host(method, monkeypatch):
+    monkeypatch.setattr(autoregressive, "_steps_between_checks", lambda *_: 100)
+
+    def waits(steps):
+        with Waits() as mode:
+            quick_fit(BANK, method, options={"rounds" if method == "pategan" else "steps": steps})
+        return +mode.counts
+
+    assert waits(12) == waits(4) != Counter()

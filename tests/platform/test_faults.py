@@ -1,0 +1,98 @@
+"""Jobs in processes of their own, which die or race. Retried tasks are in on_connect.py."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+import synthlake
+from synthlake.config import BudgetSettings
+from synthlake.engines import shards
+from synthlake.errors import SetupError
+from synthlake.lakehouse.budgets import StoredLedger
+from synthlake.lakehouse.delta import DeltaTable
+from synthlake.workflows import synthesize
+from tests.support import command, python, quick_fit
+
+JOB = "synthesize --epsilon 4 --holdout 0 --budget bank --staging staging --source"
+
+
+def charged():
+    return [entry["epsilon"] for entry in StoredLedger(BudgetSettings(name="bank")).entries()]
+
+
+def kill_when(watched):
+    """Each process, with its JVM, as soon as its sign shows."""
+    deadline = time.monotonic() + 300
+    try:
+        while watched and time.monotonic() < deadline:
+            for process, sign in list(watched.items()):
+                assert process.poll() is None, process.stdout.read()
+                if any(Path().glob(sign)):
+                    os.killpg(process.pid, signal.SIGKILL)
+                    process.wait()
+                    del watched[process]
+            time.sleep(0.05)
+        assert not watched
+    finally:
+        for process in watched:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def test_two_jobs_killed_in_training_and_in_the_write_leave_only_their_charges(mlflow, customers):
+    training = f"{JOB} {customers} --output ./trained --method dpgan --option".split()
+    writing = f"{JOB} {customers} --output ./written --method privbayes --rows".split()
+    kill_when(
+        {
+            python("-m", "synthlake", *training, "steps=1000000"): "staging/*/*",
+            python("-m", "synthlake", *writing, 10**8): "written/part-*",
+        }
+    )
+    assert not any(DeltaTable.at(name).exists() for name in ("./trained", "./written"))
+    assert (list(Path().glob("*_model")), charged()) == ([], [4, 4])
+
+    command(" ".join(training), "steps=5")
+    command(" ".join(writing), 500)
+    assert DeltaTable.at("./written").read().count() == 500
+    assert DeltaTable.at("./trained").exists()
+    assert (os.listdir("staging"), charged()) == ([], [4] * 4)
+
+
+def test_of_two_jobs_with_one_output_the_later_fails_and_spoils_nothing(
+    mlflow, customers, monkeypatch
+):
+    line, fit = f"{JOB} {customers} --output ./made --method privbayes --rows", synthesize.fit
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(synthesize, "fit", fit)
+        command(line, 11)
+        first.append(synthlake.load("made_model").digest)
+        return fit(*arguments)
+
+    first = []
+    monkeypatch.setattr(synthesize, "fit", overtaken)
+    with pytest.raises(synthlake.SynthlakeError, match="already exists"):
+        command(line, 22)
+    assert DeltaTable.at("./made").read().count() == 11
+    assert ([synthlake.load("made_model").digest], charged()) == (first, [4, 4])
+
+
+def test_staged_rows_go_when_training_fails(spark, customers, tmp_path, monkeypatch):
+    seen, write = tmp_path / "seen", shards.write
+
+    def lost(folder, *rest):
+        seen.touch()
+        return [*(path.with_name("lost") for path in write(folder, *rest))]
+
+    monkeypatch.setattr(shards, "write", lost)
+    with pytest.raises(SetupError, match="FileNotFoundError"):
+        quick_fit(DeltaTable.at(customers).read(), "dpgan", training={"staging": str(tmp_path)})
+    assert os.listdir(tmp_path) == ["seen"]
+
+
+def test_another_jobs_staged_rows_are_left_alone_while_it_runs(tmp_path):
+    with shards.staging_folder(str(tmp_path)) as running, shards.staging_folder(str(tmp_path)):
+        assert running.exists()
+    assert not os.listdir(tmp_path)

@@ -1,0 +1,37 @@
+import os
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+
+
+@pytest.fixture
+def execute(spark, mlflow):
+    """Runs a notebook with the names that Databricks supplies, and returns what it displayed."""
+
+    def run(name, **values):
+        path, shown = NOTEBOOKS / f"{name}.py", []
+        assert path.read_text().startswith("# Databricks notebook source\n")
+        widgets = SimpleNamespace(text=values.setdefault, get=values.__getitem__)
+        names = {"spark": spark, "dbutils": SimpleNamespace(widgets=widgets)}
+        runpy.run_path(str(path), names | dict.fromkeys(("display", "displayHTML"), shown.append))
+        return shown
+
+    return run
+
+
+def test_the_quick_start(execute):
+    synthetic, report = execute("quick_start", rows="5000")
+    assert synthetic.count() == 5000
+    assert "Differentially private for each row" in report
+
+
+def test_the_study_and_then_comparing_its_runs(execute, customers):
+    given = {"methods": "privbayes", "epsilons": "2 8", "repeats": "1"}
+    (report,) = execute("study", source=customers, target="mortgage", output="./study", **given)
+    assert "privbayes, as ε goes from 2 to 8" in report
+    (table,) = execute("compare_runs", experiment=os.environ["MLFLOW_EXPERIMENT_NAME"])
+    assert table.query("auc > 0.6")["epsilon"].tolist() == [2, 8]
