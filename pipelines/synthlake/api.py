@@ -5,7 +5,7 @@ import warnings
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from synthlake.config import FitSettings, ScoringSettings, checked
+from synthlake.config import FitSettings, ResampleSettings, ScoringSettings, checked
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, DataError, SynthlakeWarning
 from synthlake.model import fit as fitting
@@ -19,7 +19,7 @@ from synthlake.workflows import run_command
 if TYPE_CHECKING:
     from synthlake.evaluation.evaluate import Evaluation
 
-__all__ = ["Model", "evaluate", "fit", "html_report", "load", "run", "simulated_bank"]
+__all__ = ["Model", "evaluate", "fit", "html_report", "load", "resample", "run", "simulated_bank"]
 
 
 class Page(str):
@@ -61,6 +61,21 @@ def fit(
     for note in model.notes:
         warnings.warn(note, SynthlakeWarning, stacklevel=2)
     return model
+
+
+def resample(table: Any, target: str, method: str = "smote", **settings: Any) -> Any:
+    """Rebalance a pandas or Spark DataFrame. The result holds real rows, so it is not private.
+
+    The settings are k, ratio, scale, mark, seed, ignore and categorical; rare_below, rare_above
+    and time for "smoter"; and options and epsilon for a synthesizer.
+    """
+    from synthlake.rebalance.resample import resample as resampled
+
+    given = checked(ResampleSettings, {"target": target, "method": method} | settings)
+    with no_autologging():
+        made, outcome = resampled(table, given)
+    outcome.warn(method)
+    return made
 
 
 def run(command: str, **settings: Any) -> dict[str, str]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from pyspark import TaskContext
 from pyspark.sql import SparkSession
+from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.conf import RuntimeConf
 from pyspark.sql.connect.dataframe import DataFrame
 
@@ -24,6 +25,7 @@ SOURCE = sys.argv[1]
 settings = session.local_settings() | {"spark.connect.grpc.binding.address": "127.0.0.1"}
 del settings[session.OURS], settings["spark.master"]
 settings["spark.connect.grpc.binding.port"] = sys.argv[2]
+DefaultChannelBuilder.default_port = staticmethod(lambda: int(sys.argv[2]))
 spark = SparkSession.builder.remote("local[2,3]").config(map=settings).getOrCreate()
 for forbidden in ("cache", "persist", "checkpoint", "localCheckpoint"):
     setattr(DataFrame, forbidden, None)

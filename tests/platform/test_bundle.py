@@ -116,6 +116,18 @@ def test_the_sweep_and_audit_jobs(run_job, mlflow):
     assert runs(mlflow)[0].data.metrics["epsilon_lower_bound"] <= 4
 
 
+def test_the_rebalance_job(run_job, mlflow):
+    run_job("rebalance")
+    resampled, compared = runs(mlflow)
+    assert (
+        len({count for _, count in output("rebalanced").groupBy("mortgage").count().collect()}) == 1
+    )
+    assert output("rebalanced").where("is_synthetic").count() == resampled.data.metrics["rows_made"]
+    assert output("rebalance_scores").where("average_precision > 0.5").count() == 5
+    files = {file.path for file in mlflow.MlflowClient().list_artifacts(compared.info.run_id)}
+    assert files == {"comparison.json", "curves.png", "scores.png"}
+
+
 def test_each_dependency_is_in_the_runtime_or_among_the_wheels():
     has, lacks = ((ROOT / "runtime" / f"{n}.txt").read_text().split() for n in ("has", "lacks"))
     for needed in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:

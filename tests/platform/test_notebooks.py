@@ -35,3 +35,18 @@ def test_the_study_and_then_comparing_its_runs(execute, customers):
     assert "privbayes, as ε goes from 2 to 8" in report
     (table,) = execute("compare_runs", experiment=os.environ["MLFLOW_EXPERIMENT_NAME"])
     assert table.query("auc > 0.6")["epsilon"].tolist() == [2, 8]
+
+
+def test_rare_classes(execute, customers, spark, tmp_path):
+    spark.sql(f"CREATE TABLE rare_source USING delta LOCATION '{customers}'")
+    spark.range(0).write.format("delta").saveAsTable("rare_scores", path=str(tmp_path / "scores"))
+    given = {
+        "source": "rare_source",
+        "target": "mortgage",
+        "methods": "rose",
+        "output": "rare_scores",
+    }
+    verdict, scores, counts = execute("rare_classes", **given)
+    assert "lowest expected cost" in verdict
+    assert scores.count() == 4
+    assert len({row["count"] for row in counts.collect()}) == 1

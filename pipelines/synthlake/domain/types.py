@@ -106,6 +106,22 @@ def column_from(
     return pc.cast(pa.array(values, mask=null), kind, safe=False)
 
 
+def conformed(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Columns in the schema's types, but for numbers, which keep their own and so their values."""
+    columns = {}
+    for field, column in zip(schema, rows.columns, strict=True):
+        try:
+            if column.null_count == len(column):
+                column = pa.nulls(len(column), field.type)
+            numeric = parts(field.type) == parts(column.type) == ("number",)
+            columns[field.name] = column if numeric else column.cast(field.type)
+        except pa.ArrowException:
+            raise DataError(
+                f"Column {field.name!r} is {column.type}, and was {field.type} in fitting. Cast it."
+            ) from None
+    return pa.table(columns)
+
+
 def typed(values: list[Any], name: str, kind: pa.DataType) -> pa.Array:
     """A user's values in a column's type. Text is read as that type."""
     try:

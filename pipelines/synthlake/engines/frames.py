@@ -26,13 +26,25 @@ def to_arrow(frame: pd.DataFrame) -> pa.Table:
         holds_null = not (isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub")
         about = {DTYPE: _name(series.dtype)} | ({NUMBERED: ""} if isinstance(name, int) else {})
         fields.append(pa.field(str(name), kind, holds_null, about))
-        columns.append(column.cast(kind))
+        columns.append(column if column.type == kind else column.cast(kind))
     return pa.table(columns, schema=pa.schema(fields))
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
     columns = zip(table.schema, table.columns, strict=True)
     return pd.DataFrame({_label(field): _series(field, column) for field, column in columns})
+
+
+def is_categorical(field: pa.Field) -> bool:
+    return (field.metadata or {}).get(DTYPE) == b"category"
+
+
+def class_codes(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's place among the sorted classes, and those classes."""
+    if labels.isna().any() or labels.nunique() < 2:
+        raise DataError("The target needs two or more classes, and no nulls. Check it.")
+    classes, codes = np.unique(labels.to_numpy(), return_inverse=True)
+    return codes, classes
 
 
 def _label(field: pa.Field) -> str | int:

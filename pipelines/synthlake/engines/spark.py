@@ -89,6 +89,10 @@ class SparkTable:
         key = F.xxhash64(F.lit(int(draw_keys(1)[0])), unit)
         return replace(self, frame=frame.withColumn("key", key), by_unit=True)
 
+    def named(self) -> DataFrame:
+        """Under the columns' own names, without the key."""
+        return self.frame.drop("key").toDF(*self.schema.names)
+
     def local(self) -> LocalTable:
         with hidden_errors():
             *columns, keys = self.frame.toArrow().columns
@@ -215,10 +219,7 @@ def generate(
     spark: SparkSession, schema: pa.Schema, chunks: int, make: Callable[[int], pa.RecordBatch]
 ) -> DataFrame:
     """A DataFrame whose numbered chunks are made on the executors."""
-    plain = pa.schema(
-        pa.field(f"c{index}", _spark_type(field.type), field.nullable)
-        for index, field in enumerate(schema)
-    )
+    plain = _plain(schema)
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -231,6 +232,13 @@ def generate(
     numbered = spark.range(chunks) if chunks > 1 else spark.range(0, chunks, 1, 1)
     struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
     return numbered.mapInArrow(run, struct).toDF(*schema.names)
+
+
+def from_arrow(spark: SparkSession, rows: pa.Table) -> DataFrame:
+    plain = _plain(rows.schema)
+    struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
+    cast = rows.rename_columns(plain.names).cast(plain, safe=False)
+    return spark.createDataFrame(cast, struct).toDF(*rows.schema.names)
 
 
 @contextmanager
@@ -248,6 +256,13 @@ def hidden_errors(doing: str = "reading the table") -> Iterator[None]:
             f"Spark failed while {doing} ({kind or type(error).__name__}). Its message "
             "may quote private values, so it shows only with SYNTHLAKE_SHOW_ERRORS=1."
         ) from None
+
+
+def _plain(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(
+        pa.field(f"c{index}", _spark_type(field.type), field.nullable)
+        for index, field in enumerate(schema)
+    )
 
 
 def _spark_type(kind: pa.DataType) -> pa.DataType:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from synthlake.domain import types
 from synthlake.engines import frames
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.local import LocalTable
@@ -25,12 +26,43 @@ def as_table(data: Any, draw_keys: KeySource) -> Engine:
         return LocalTable.keyed(frames.to_arrow(data), draw_keys)
     if isinstance(data, pa.Table):
         return LocalTable.keyed(data, draw_keys)
-    if hasattr(type(data), "mapInArrow"):
+    if is_spark(data):
         from synthlake.engines.spark import SparkTable
 
         require_distinct(data.columns)
         return SparkTable.keyed(data, draw_keys)
     raise DataError(f"Pass a pandas or Spark DataFrame, not a {type(data).__name__}.")
+
+
+def is_spark(data: Any) -> bool:
+    return hasattr(type(data), "mapInArrow")
+
+
+def features_and_labels(X: Any, y: Any) -> tuple[pd.DataFrame, pd.Series]:
+    """scikit-learn's two arguments, matched by position."""
+    frame = _frame(X).reset_index(drop=True)
+    labels = y if isinstance(y, pd.Series) else pd.Series(np.ravel(y))
+    if len(labels) != len(frame):
+        raise DataError(
+            f"X has {len(frame):,} rows and y has {len(labels):,}. Pass one label a row."
+        )
+    return frame, labels.reset_index(drop=True)
+
+
+def features_like(X: Any, schema: pa.Schema) -> pa.Table:
+    """The columns that a model was fitted on. A number may come in another numeric type."""
+    frame = _frame(X).rename(columns=str)
+    if missing := [name for name in schema.names if name not in frame.columns]:
+        raise DataError(f"The table lacks the columns {missing}, which the model was fitted on.")
+    return types.conformed(frames.to_arrow(frame[schema.names]), schema)
+
+
+def _frame(X: Any) -> pd.DataFrame:
+    if is_spark(X) or np.ndim(X) != 2:
+        raise DataError("Pass a pandas DataFrame, or an array with a row for each sample.")
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
+    require_distinct([str(name) for name in frame.columns])
+    return frame
 
 
 def require_distinct(names: list[str]) -> None:

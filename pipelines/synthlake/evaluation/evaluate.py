@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from synthlake.domain import roles, types
+from synthlake.domain import types
 from synthlake.engines.engine import Engine, at_most
 from synthlake.errors import DataError
 from synthlake.evaluation import likeness, risk, use
 from synthlake.evaluation.score import Score
-from synthlake.evaluation.view import View, Weighting
+from synthlake.evaluation.view import View, Weighting, identifiers
 from synthlake.methods.contract import Reporter
 from synthlake.model.plan import require_columns
 
@@ -86,7 +86,8 @@ def evaluate(
     """`ignored` columns hold identifiers, whose fresh values would make a copied row look new."""
     require_columns(train.schema.names, target=[target])
     if ignored is None:
-        ignored = [name for name in _identifiers(train) if name != target]
+        some = at_most(train, train.count(), 5000).local().rows
+        ignored = [name for name in identifiers(some) if name != target]
     names = train.schema.names
     train = train.select([name for name in names if name not in ignored] or names)
     types.require_supported(train.schema)
@@ -129,19 +130,6 @@ def evaluate(
         lost,
         [n for n in names if n not in train.schema.names],
     )
-
-
-def _identifiers(train: Engine) -> list[str]:
-    rows = at_most(train, train.count(), 5000).local().rows
-    return [
-        field.name
-        for field, column in zip(rows.schema, rows.columns, strict=True)
-        if roles.by_name(field.name, field.type, roles.CERTAIN)
-        or (
-            (types.is_text(field.type) or roles.by_name(field.name, field.type, roles.LIKELY))
-            and len(column.unique()) > max(0.8 * len(column), 50)
-        )
-    ]
 
 
 def _pull(table: Engine, name: str) -> tuple[Engine, int, pa.Table]:

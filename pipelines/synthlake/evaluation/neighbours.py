@@ -1,17 +1,20 @@
-"""Exact nearest neighbours by matrix products, in a form that adds up over batches."""
+"""The one exact neighbour search: SciPy's k-d tree where it can prune, and Faiss where not."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from synthlake.evaluation.threads import in_parallel
 
-BLOCK_CELLS = 2**21
+BLOCK = 4096  # queries
+TREE_AXES, TREE_SHARE, PROBES, FEW_PAIRS = 8, 0.005, 16, 10**5
+SPARE = 1  # single precision may swap near ties, so one more is fetched and all are measured again
 
 
 @dataclass(frozen=True)
 class Nearest:
+    """Results for parts of a table add up to the result for all of it."""
+
     distances: np.ndarray  # queries × rank, nearest first
     answers: np.ndarray  # something that the nearest row holds
 
@@ -28,23 +31,77 @@ def nearest(
     distances = np.full((len(queries), rank), np.inf)
     if not len(among):
         return Nearest(distances, np.zeros(len(queries), int))
-    lengths = np.einsum("ij,ij->i", among, among)
-    # Single precision is twice as fast, and enough to find neighbours of modest length.
-    kind: Any = (
-        np.float32 if np.quantile(lengths, 0.99) < 1e3 and lengths.max() < 1e30 else np.float64
-    )
-    right = np.vstack([-2 * among.T, lengths]).astype(kind)
-    left = np.hstack([queries, np.ones((len(queries), 1))]).astype(kind)
-    found = np.zeros((len(queries), min(rank, len(among))), int)
-    step = max(BLOCK_CELLS // len(among), 64)
+    distances[:, : len(among)], found = search(among, queries, min(rank, len(among)))
+    return Nearest(distances, found[:, 0] if answers is None else answers[found[:, 0]])
 
-    def search(start: int) -> None:
-        gaps = left[start : start + step] @ right
-        for column in found[start : start + step].T:
-            column[:] = gaps.argmin(1)
-            gaps[np.arange(len(gaps)), column] = np.inf
 
-    in_parallel(search, range(0, len(queries), step))
-    for place, column in enumerate(found.T):
-        distances[:, place] = np.linalg.norm(queries - among[column], axis=1)
-    return Nearest(np.sort(distances), found[:, 0] if answers is None else answers[found[:, 0]])
+def among_themselves(
+    points: np.ndarray, k: int, asking: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `search`, for the points numbered `asking`, none of which is its own neighbour."""
+    distances, found = search(points, points if asking is None else points[asking], k + 1)
+    other = found != (np.arange(len(points)) if asking is None else asking)[:, None]
+    other[other.all(1), -1] = False  # its equals crowded it out
+    return distances[other].reshape(-1, k), found[other].reshape(-1, k)
+
+
+def search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distances and numbers of each query's `k` nearest rows, nearest first."""
+    if not among.shape[1]:
+        among, queries = np.zeros((len(among), 1)), np.zeros((len(queries), 1))
+    if _suits_a_tree(among, queries, k):
+        from scipy.spatial import KDTree
+
+        tree = KDTree(among, 32, balanced_tree=False)
+
+        def ask(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return tuple(tree.query(block, range(1, k + 1)))
+    else:
+        import faiss
+
+        centre = np.median(among[:: len(among) // 64 + 1], axis=0)
+        single = np.subtract(among, centre, out=np.empty(among.shape, np.float32))
+
+        def ask(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            faiss.omp_set_num_threads(1)
+            asked = np.subtract(block, centre, out=np.empty(block.shape, np.float32))
+            return _measured(
+                among, block, faiss.knn(asked, single, min(k + SPARE, len(among)))[1], k
+            )
+
+    blocks = np.array_split(queries, 2 * (len(queries) // (2 * BLOCK) + 1))
+    many = len(queries) * len(among) > 100 * FEW_PAIRS
+    distances, found = zip(*(in_parallel(ask, blocks) if many else [ask(queries)]), strict=True)
+    return np.vstack(distances), np.vstack(found)
+
+
+def _measured(
+    among: np.ndarray, queries: np.ndarray, found: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    squares = np.empty(found.shape)
+    for start in range(0, len(found), step := 2**16 // (found.shape[1] * among.shape[1]) + 1):
+        part = slice(start, start + step)
+        gaps = among[found[part]] - queries[part, None]
+        squares[part] = np.einsum("ijk,ijk->ij", gaps, gaps)
+    order = squares.argsort(1, kind="stable")[:, :k]
+    return np.sqrt(np.take_along_axis(squares, order, 1)), np.take_along_axis(found, order, 1)
+
+
+def _suits_a_tree(among: np.ndarray, queries: np.ndarray, k: int) -> bool:
+    """Whether the widest axes rule out nearly all rows, or single precision would blur them."""
+    if among.shape[1] <= TREE_AXES or len(among) * len(queries) <= FEW_PAIRS:
+        return True
+    some = among[:: len(among) // 8000 + 1]
+    probes = queries[:: len(queries) // PROBES + 1]
+
+    def squares(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        lengths = np.einsum("ij,ij->i", left, left)[:, None] + np.einsum("ij,ij->i", right, right)
+        return lengths - 2 * left @ right.T
+
+    spreads = some[:: len(some) // 500 + 1].var(0)
+    rank = min(k * len(some) // len(among) + 1, len(some) - 1)
+    reach = np.partition(squares(probes, some), rank)[:, rank, None]
+    if spreads.sum() > 1e4 * reach.mean() or not reach.max() < 1e30:
+        return True
+    widest = np.argsort(spreads)[-TREE_AXES:]
+    return bool((squares(probes[:, widest], some[:, widest]) < reach).mean() < TREE_SHARE)

@@ -5,7 +5,11 @@ import numpy as np
 
 
 def boost(
-    features: np.ndarray, labelled: np.ndarray, outcome: np.ndarray, classes: int
+    features: np.ndarray,
+    labelled: np.ndarray,
+    outcome: np.ndarray,
+    classes: int,
+    weights: np.ndarray | None = None,
 ) -> lightgbm.Booster:
     """`classes` is 0 for a regression."""
     objective = "regression" if not classes else "binary" if classes == 2 else "multiclass"
@@ -16,6 +20,7 @@ def boost(
     data = lightgbm.Dataset(
         _known(features, labelled),
         outcome,
+        weight=weights,
         categorical_feature=np.flatnonzero(labelled).tolist(),
         params=settings,
     )
@@ -28,6 +33,12 @@ def boost(
 
 def predict(model: lightgbm.Booster, features: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     return np.asarray(model.predict(_known(features, labelled), num_threads=1))
+
+
+def shares(model: lightgbm.Booster, features: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Rows × classes, for two classes as well."""
+    found = predict(model, features, labelled)
+    return np.column_stack([1 - found, found]) if found.ndim == 1 else found
 
 
 def _known(features: np.ndarray, labelled: np.ndarray) -> np.ndarray:

@@ -1,17 +1,18 @@
 """Tables as matrices, on terms set by a reference table and independent of any model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthlake.domain import types
+from synthlake.domain import roles, types
 from synthlake.errors import ConfigError
 
-Weighting = Literal["standard", "entropy"] | Mapping[str, float]
+Weighting = Literal["standard", "entropy", "none"] | Mapping[str, float]
 
 OWN_LABELS, SHARED_LABELS = 100, 28  # a column's commonest labels have a dimension each
 
@@ -22,9 +23,18 @@ class Column:
     kind: pa.DataType
     labels: pa.Array | None  # in order; None for a number
     slots: np.ndarray  # each label's place among the commonest
-    deciles: np.ndarray
+    known: np.ndarray  # a number's values in the reference
     centre: float
     scale: float  # multiplies the column in a distance
+
+    @cached_property
+    def deciles(self) -> np.ndarray:
+        if len(self.known) < 2:
+            return self.known
+        return np.unique(np.quantile(self.known, np.arange(1, 10) / 10, method="lower"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"deciles": self.deciles, "known": self.known[:0]}  # tasks get no rows
 
     @property
     def cell_count(self) -> int:
@@ -50,12 +60,6 @@ class Column:
         slots = np.r_[self.slots + 1, self.cell_count - 1]
         return np.where(missing, 0, slots[np.where(missing, 0, values).astype(int)])
 
-    def points(self, values: np.ndarray) -> np.ndarray:
-        if self.labels is None:
-            return np.nan_to_num((values - self.centre) * self.scale)[:, None]
-        hot = np.eye(self.cell_count, dtype=np.float32)[:, 1:-1] * (self.scale / np.sqrt(2))
-        return hot[self.cells(values)]
-
 
 @dataclass(frozen=True)
 class View:
@@ -64,13 +68,20 @@ class View:
     columns: tuple[Column, ...]
 
     @staticmethod
-    def of(reference: pa.Table, weighting: Weighting = "standard") -> "View":
+    def of(
+        reference: pa.Table, weighting: Weighting = "standard", labels: Collection[str] = ()
+    ) -> "View":
+        """Columns named in `labels` count as such whatever their type."""
         if isinstance(weighting, Mapping) and (
             unknown := set(weighting) - {*reference.schema.names}
         ):
             raise ConfigError(f"The distance weighs {sorted(unknown)}, which are not columns.")
         columns = zip(reference.schema.names, reference.columns, strict=True)
-        return View(tuple(_column(name, c.combine_chunks(), weighting) for name, c in columns))
+        return View(
+            tuple(
+                _column(name, c.combine_chunks(), weighting, name in labels) for name, c in columns
+            )
+        )
 
     def index(self, name: str) -> int:
         return [column.name for column in self.columns].index(name)
@@ -86,8 +97,37 @@ class View:
         return np.array([c.cells(matrix[:, i]) for i, c in enumerate(self.columns)]).T
 
     def points(self, matrix: np.ndarray, without: int | None = None) -> np.ndarray:
-        blocks = [c.points(matrix[:, i]) for i, c in enumerate(self.columns) if i != without]
-        return np.hstack([np.zeros((len(matrix), 0)), *blocks])
+        """Numbers first, a missing one at the mean; then labels, one-hot."""
+        used = [(i, column) for i, column in enumerate(self.columns) if i != without]
+        numbers = [(i, c.centre, c.scale) for i, c in used if c.labels is None]
+        labels = [(i, c) for i, c in used if c.labels is not None]
+        start = len(numbers)
+        points = np.zeros((len(matrix), start + sum(c.cell_count - 2 for _, c in labels)))
+        if numbers:
+            places, centres, scales = map(np.array, zip(*numbers, strict=True))
+            np.subtract(matrix[:, places], centres, out=points[:, :start])
+            points[:, :start] *= scales
+            points[:, :start][np.isnan(points[:, :start])] = 0
+        for index, column in labels:
+            cells = column.cells(matrix[:, index])
+            rows = np.flatnonzero((cells > 0) & (cells < column.cell_count - 1))
+            points[rows, start + cells[rows] - 1] = column.scale / np.sqrt(2)
+            start += column.cell_count - 2
+        return points
+
+
+def identifiers(rows: pa.Table) -> list[str]:
+    """Columns whose values tell rows apart, and so say nothing of how alike two rows are."""
+    some = rows.slice(0, 5000)
+    return [
+        field.name
+        for field, column in zip(some.schema, some.columns, strict=True)
+        if roles.by_name(field.name, field.type, roles.CERTAIN)
+        or (
+            (types.is_text(field.type) or roles.by_name(field.name, field.type, roles.LIKELY))
+            and len(column.unique()) > max(0.8 * len(column), 50)
+        )
+    ]
 
 
 def _numbers(array: pa.Array) -> np.ndarray:
@@ -98,10 +138,10 @@ def _numbers(array: pa.Array) -> np.ndarray:
     return np.where(null | ~np.isfinite(numbers), np.nan, numbers).astype(float) + 0
 
 
-def _column(name: str, array: pa.Array, weighting: Weighting) -> Column:
+def _column(name: str, array: pa.Array, weighting: Weighting, is_label: bool) -> Column:
     weight = weighting.get(name, 1.0) if isinstance(weighting, Mapping) else 1.0
     nothing = np.zeros(0, int)
-    if types.parts(array.type) == ("label",):
+    if is_label or types.parts(array.type) == ("label",):
         found = array.drop_null().value_counts()
         found = found.take(pc.sort_indices(found.field("values")))
         counts = found.field("counts").to_numpy()
@@ -113,12 +153,13 @@ def _column(name: str, array: pa.Array, weighting: Weighting) -> Column:
     numbers = numbers[~np.isnan(numbers)]
     if len(numbers) < 2:
         return Column(name, array.type, None, nothing, numbers, 0, 0)
-    deciles = np.unique(np.quantile(numbers, np.arange(1, 10) / 10, method="lower"))
     if weighting == "entropy":  # as in the ADS-GAN paper, with no other scaling
         scale = _inverse_entropy(np.unique(numbers.round(), return_counts=True)[1])
+    elif weighting == "none":
+        return Column(name, array.type, None, nothing, numbers, np.rint(numbers.mean()), 1)
     else:
         scale = weight / (numbers.std(ddof=1) or 1)
-    return Column(name, array.type, None, nothing, deciles, numbers.mean(), scale)
+    return Column(name, array.type, None, nothing, numbers, numbers.mean(), scale)
 
 
 def _inverse_entropy(counts: np.ndarray) -> float:

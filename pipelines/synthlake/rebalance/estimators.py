@@ -1,0 +1,146 @@
+"""Objects for scikit-learn and imbalanced-learn pipelines. They take raw columns and nulls."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from synthlake.config import ResampleSettings, checked
+from synthlake.engines import frames
+from synthlake.engines.tables import features_and_labels, features_like
+from synthlake.errors import ConfigError
+from synthlake.evaluation import trees
+from synthlake.evaluation.threads import in_parallel
+from synthlake.evaluation.view import View
+from synthlake.rebalance import local, removal
+
+TARGET = "\0target"
+
+
+class Resampler(BaseEstimator):
+    """Any method of `synthlake.resample`. Afterwards `outcome_` has the counts and the copies."""
+
+    def __init__(
+        self,
+        method: str = "smote",
+        *,
+        k: int = 5,
+        ratio: float = 1.0,
+        scale: bool = True,
+        seed: int = 0,
+        settings: dict[str, Any] | None = None,
+    ) -> None:
+        self.method, self.k, self.ratio, self.scale = method, k, ratio, scale
+        self.seed, self.settings = seed, settings
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.fit_resample(X, y)
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        given = self.get_params(deep=False)
+        more = given.pop("settings") or {}
+        settings = checked(ResampleSettings, given | more | {"target": TARGET})
+        if settings.mark:
+            raise ConfigError("Marks would become features here. Use synthlake.resample for them.")
+        frame, labels = features_and_labels(X, y)
+        table = pd.concat([frame, labels.rename(TARGET)], axis=1)
+        both, self.outcome_ = local.resample_frame(table, settings)
+        self.outcome_.warn(self.method)
+        labels, rows = both.pop(TARGET).rename(labels.name), both.set_axis(frame.columns, axis=1)
+        return (
+            rows if isinstance(X, pd.DataFrame) else rows.to_numpy(),
+            labels if isinstance(y, pd.Series) else labels.to_numpy(),
+        )
+
+
+class _OnRawColumns(ClassifierMixin, BaseEstimator):
+    def _learn_columns(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        frame, labels = features_and_labels(X, y)
+        codes, classes = frames.class_codes(labels)
+        rows = frames.to_arrow(frame)
+        self.classes_, self.schema_, self.view_ = classes, rows.schema, View.of(rows)
+        return self.view_.matrix(rows), codes
+
+    def _rows(self, X: Any) -> pa.Table:
+        check_is_fitted(self)
+        return features_like(X, self.schema_)
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+
+class UnderBagging(_OnRawColumns):
+    """The mean of models that each see a balanced sample. They are LightGBM unless one is given.
+
+    Probabilities are corrected to the true class shares, so choose a threshold for them. With
+    `correct=False` they stay those of balanced classes, which `predict` always goes by.
+    """
+
+    def __init__(
+        self, estimator: Any = None, bags: int = 10, correct: bool = True, seed: int = 0
+    ) -> None:
+        self.estimator, self.bags, self.correct, self.seed = estimator, bags, correct, seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if self.bags < 1:
+            raise ConfigError("UnderBagging needs at least one bag.")
+        matrix, codes = self._learn_columns(X, y)
+        counts, rng = np.bincount(codes), np.random.default_rng(self.seed)
+        crowd = removal.Crowd(lambda: matrix, codes, None, counts.min(), rng)
+        frame = features_and_labels(X, y)[0]
+
+        def learn(kept: np.ndarray) -> Any:
+            if self.estimator is not None:
+                return clone(self.estimator).fit(frame[kept], codes[kept])
+            return trees.boost(matrix[kept], self.view_.labelled, codes[kept], len(counts))
+
+        self.shares_ = counts / len(codes)
+        self.models_ = in_parallel(learn, [removal.at_random(crowd) for _ in range(self.bags)])
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        found = self._balanced(X) * (self.shares_ if self.correct else 1)
+        return found / found.sum(1, keepdims=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self._balanced(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def _balanced(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        if self.estimator is not None:
+            return np.mean([model.predict_proba(pd.DataFrame(X)) for model in self.models_], axis=0)
+        matrix = self.view_.matrix(rows)
+        return np.mean([trees.shares(m, matrix, self.view_.labelled) for m in self.models_], axis=0)
+
+
+class AnomalyBaseline(_OnRawColumns):
+    """An isolation forest that sees only the common class, and flags as many rows as were rare.
+
+    Its scores rank rows. They are not calibrated probabilities.
+    """
+
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        from sklearn.ensemble import IsolationForest
+
+        matrix, codes = self._learn_columns(X, y)
+        if len(self.classes_) != 2:
+            raise ConfigError("The anomaly baseline takes two classes. Merge the rare ones.")
+        self.rare_, points = int(np.bincount(codes).argmin()), self.view_.points(matrix)
+        self.forest_ = IsolationForest(random_state=self.seed).fit(points[codes != self.rare_])
+        self.cut_ = np.quantile(-self.forest_.score_samples(points), np.mean(codes != self.rare_))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        oddness = -self.forest_.score_samples(self.view_.points(self.view_.matrix(rows)))
+        rare = np.interp(oddness, [0, self.cut_, 1], [0, 0.5, 1])
+        return np.column_stack([1 - rare, rare] if self.rare_ else [rare, 1 - rare])

@@ -1,0 +1,170 @@
+"""The new rows of each rare class, in numbered chunks that any engine makes alike."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from synthlake.config import FitSettings, ResampleSettings, checked
+from synthlake.domain import types
+from synthlake.engines.engine import Engine
+from synthlake.errors import ConfigError, DataError, SynthlakeWarning
+from synthlake.methods import METHODS as SYNTHESIZERS
+from synthlake.model.sampler import CHUNK_ROWS, Sampler
+from synthlake.rebalance import methods
+from synthlake.rebalance.building import Parents
+from synthlake.rebalance.features import Features
+from synthlake.rebalance.steps import Draw, Rare
+
+MAX_CLASSES = 200
+MARKS = pa.schema(
+    {
+        "is_synthetic": pa.bool_(),
+        "row_id": pa.int64(),
+        "seed_id": pa.int64(),
+        "partner_id": pa.int64(),
+    }
+)
+USUAL, LOW, HIGH = "usual", "rare and low", "rare and high"  # the classes of a numeric target
+
+
+class Classes(Protocol):
+    """A table by class, in either engine. Rows with a null target are in none."""
+
+    counts: dict[Any, int]
+
+    def rows(self, label: Any) -> tuple[pa.Table, np.ndarray]:
+        """A class's rows in this process, and their ids."""
+
+    def table(self, without: Any = None) -> Engine: ...
+
+
+@dataclass(frozen=True)
+class Chunk:
+    rows: pa.RecordBatch
+    copies: np.ndarray
+    seed_ids: np.ndarray | None = None
+    partner_ids: np.ndarray | None = None
+
+    def marked(self, mark: bool) -> pa.RecordBatch:
+        if not mark:
+            return self.rows
+        size = len(self.rows)
+        ids = [
+            pa.nulls(size, pa.int64()) if found is None else found
+            for found in (None, self.seed_ids, self.partner_ids)
+        ]
+        schema = pa.schema([*self.rows.schema, *MARKS])
+        return pa.record_batch([*self.rows.columns, np.ones(size, bool), *ids], schema=schema)
+
+
+@dataclass(frozen=True)
+class Growth:
+    label: Any
+    size: int
+    chunk: Callable[[int], Chunk]
+
+    @property
+    def chunks(self) -> int:
+        return -(-self.size // CHUNK_ROWS)
+
+
+def goal(counts: dict[Any, int], settings: ResampleSettings) -> int:
+    """The size that classes are grown, or shrunk, to."""
+    if len(counts) < 2:
+        remedy = "Move the thresholds." if settings.method == "smoter" else "Check the target."
+        raise DataError(
+            f"Rebalancing needs two classes of {settings.target!r}, and the table has "
+            f"{', '.join(map(repr, counts)) or 'none'}{' alone' * len(counts)}. {remedy}"
+        )
+    if len(counts) > MAX_CLASSES:
+        raise DataError(
+            f"{settings.target!r} has over {MAX_CLASSES} values, too many to be classes. For a "
+            "number, use 'smoter' with rare_above or rare_below."
+        )
+    if methods.find(settings.method).grow:
+        return round(max(counts.values()) * settings.ratio)
+    return round(min(counts.values()) / settings.ratio)
+
+
+def grow(classes: Classes, settings: ResampleSettings) -> Iterator[Growth]:
+    recipe, wanted = methods.find(settings.method), goal(classes.counts, settings)
+    short = {label: wanted - count for label, count in classes.counts.items() if count < wanted}
+    if not recipe.grow or not short:
+        return
+    for label in short:
+        if classes.counts[label] < 2:
+            raise DataError(
+                f"The class {label!r} has 1 row, and new rows need at least 2 to come from. "
+                "Drop it or merge it with another."
+            )
+    if recipe.grow in SYNTHESIZERS:
+        yield from _synthesized(classes, short, settings)
+        return
+    for number, (label, size) in enumerate(short.items()):
+        rows, ids = classes.rows(label)
+        features, others = Features.of(rows, settings), sum(classes.counts.values()) - len(rows)
+        if not features.measured and recipe.grow != "copies":
+            raise DataError(
+                "No column is left to measure rows by. Check `ignore`, or use 'random'."
+            )
+        rare = Rare(label, rows, features, settings, partial(classes.table, label), others)
+        maker = _Maker(recipe.plan(rare), rare.parents, ids, size, (settings.seed, number))
+        yield Growth(label, size, maker)
+
+
+@dataclass(frozen=True)
+class _Maker:
+    draw: Draw
+    parents: Parents
+    ids: np.ndarray
+    size: int
+    seed: tuple[int, int]
+
+    def __call__(self, number: int) -> Chunk:
+        rng = np.random.default_rng([*self.seed, number])
+        places = np.arange(number * CHUNK_ROWS, min((number + 1) * CHUNK_ROWS, self.size))
+        moves = self.draw((places + rng.random(len(places))) / self.size, places, rng)
+        partners = None if moves.partners is None else self.ids[moves.partners]
+        return Chunk(*self.parents.build(moves, rng), self.ids[moves.seeds], partners)
+
+
+def _synthesized(
+    classes: Classes, short: dict[Any, int], settings: ResampleSettings
+) -> Iterator[Growth]:
+    """One model of the whole table, asked for each rare class."""
+    from synthlake.model.fit import fit
+    from synthlake.model.plan import Plan
+    from synthlake.progress import Progress
+
+    table = classes.table()
+    if types.parts(table.schema.field(settings.target).type) not in (("label",), ("number",)):
+        raise ConfigError("A synthesizer needs a target of labels or numbers. Cast it to text.")
+    given = settings.model_dump(include={"method", "target", "seed", "options", "epsilon"})
+    declare = {settings.target: {"categories": list(classes.counts)}}
+    plan = Plan.of(checked(FitSettings, given | {"declare": declare, "unit": "row"}))
+    model = fit(plan.prepare(table, plan.keys()), plan, plan.ledger(), Progress(quiet=True))
+    for note in model.notes:
+        warnings.warn(note, SynthlakeWarning, stacklevel=2)
+    for number, (label, size) in enumerate(short.items()):
+        real, _ = classes.rows(label)
+        sampler = model.sampler(size, settings.seed + number, {settings.target: label}, source=real)
+        yield Growth(label, size, _Sampled(sampler, real))
+
+
+@dataclass(frozen=True)
+class _Sampled:
+    sampler: Sampler
+    real: pa.Table
+
+    def __call__(self, number: int) -> Chunk:
+        import pandas as pd
+
+        rows = self.sampler.chunk(number)
+        both = pa.concat_tables([pa.table(rows), self.real]).to_pandas()
+        hashes = pd.util.hash_pandas_object(both, index=False).to_numpy()
+        return Chunk(rows, np.isin(hashes[: len(rows)], hashes[len(rows) :]))

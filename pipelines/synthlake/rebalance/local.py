@@ -1,0 +1,157 @@
+"""Resampling a table in this process."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthlake.config import ResampleSettings
+from synthlake.domain import types
+from synthlake.engines import frames
+from synthlake.engines.local import LocalTable
+from synthlake.engines.tables import seeded_keys
+from synthlake.errors import ConfigError, DataError
+from synthlake.model.plan import require_columns
+from synthlake.rebalance import methods, removal
+from synthlake.rebalance.features import Features
+from synthlake.rebalance.growth import HIGH, LOW, MARKS, USUAL, goal, grow
+from synthlake.rebalance.outcome import Outcome
+
+
+def check(schema: pa.Schema, settings: ResampleSettings) -> None:
+    methods.find(settings.method)
+    if (settings.options or settings.epsilon) and settings.method in methods.RESAMPLERS:
+        raise ConfigError(f"{settings.method!r} takes no options or epsilon. Synthesizers do.")
+    named = settings.model_dump(include={"ignore", "categorical"})
+    require_columns(schema.names, target=[settings.target], time=[settings.time], **named)
+    parts = types.parts(schema.field(settings.target).type)
+    if not parts or (settings.method == "smoter" and parts != ("number",)):
+        wanted = "numbers" if settings.method == "smoter" else "labels or numbers"
+        raise ConfigError(f"The target {settings.target!r} must hold {wanted}. Cast it.")
+    if settings.time and types.parts(schema.field(settings.time).type) in ((), ("label",)):
+        raise ConfigError(
+            f"The time {settings.time!r} must be a date, timestamp or number. Cast it."
+        )
+    if settings.mark and (taken := set(MARKS.names) & {name.lower() for name in schema.names}):
+        raise ConfigError(
+            f"Marking adds the column {min(taken)!r}, which the table has. Rename it."
+        )
+
+
+class LocalClasses:
+    def __init__(self, rows: pa.Table, settings: ResampleSettings, ids: np.ndarray) -> None:
+        target, self._rows, self.ids = rows[settings.target].combine_chunks(), rows, ids
+        if pa.types.is_floating(target.type):
+            target = pc.if_else(pc.is_nan(target), None, target)
+        if settings.method == "smoter":
+            numbers, (low, high) = target.cast(pa.float64(), safe=False), settings.thresholds
+            target = pc.if_else(
+                pc.less(numbers, low), LOW, pc.if_else(pc.greater(numbers, high), HIGH, USUAL)
+            )
+        labels = target.drop_null().unique().sort()
+        self.codes = pc.index_in(target, labels).fill_null(-1).to_numpy()
+        self.labels = labels.to_pylist()
+        self.counts = dict(zip(self.labels, np.bincount(self.codes + 1)[1:].tolist(), strict=True))
+
+    def rows(self, label: Any) -> tuple[pa.Table, np.ndarray]:
+        chosen = np.flatnonzero(self.codes == self.labels.index(label))
+        return self._rows.take(chosen), self.ids[chosen]
+
+    def table(self, without: Any = None) -> LocalTable:
+        left_out = -1 if without is None else self.labels.index(without)
+        kept = (self.codes >= 0) & (self.codes != left_out)
+        return LocalTable.keyed(self._rows.filter(kept), seeded_keys(0))
+
+
+@dataclass(frozen=True)
+class Resampled:
+    kept: np.ndarray  # which real rows
+    new: pa.Table  # with the marks, if they were asked for
+    outcome: Outcome
+
+
+def resample_rows(rows: pa.Table, settings: ResampleSettings, ids: np.ndarray) -> Resampled:
+    check(rows.schema, settings)
+    if settings.time and rows[settings.time].null_count:
+        raise DataError(f"The time {settings.time!r} has nulls. Fill them, or drop those rows.")
+    classes, recipe = LocalClasses(rows, settings, ids), methods.find(settings.method)
+    batches, codes, copies = [], [classes.codes], [np.zeros(0, bool)]
+    for growth in grow(classes, settings):
+        for chunk in map(growth.chunk, range(growth.chunks)):
+            batches.append(chunk.marked(settings.mark))
+            copies.append(chunk.copies)
+        codes.append(np.full(growth.size, classes.labels.index(growth.label)))
+    new = pa.Table.from_batches(
+        batches, pa.schema([*rows.schema, *(MARKS if settings.mark else ())])
+    )
+    every = np.concatenate(codes)
+    kept = np.ones(len(every), bool)
+    if recipe.shrink:
+        known = every >= 0
+
+        def points() -> np.ndarray:
+            space = Features.of(rows, settings).space(rows)
+            if not space.columns:
+                raise DataError("No column is left to measure rows by. Check `ignore`.")
+            return space.view.points(np.vstack([space.matrix(rows), space.matrix(new)])[known])
+
+        spared = None if recipe.grow else int(np.argmin(list(classes.counts.values())))
+        most, rng = goal(classes.counts, settings), np.random.default_rng(settings.seed)
+        kept[known] = getattr(removal, recipe.shrink)(
+            removal.Crowd(points, every[known], spared, most, rng)
+        )
+        new = new.filter(kept[len(rows) :])
+    after = np.bincount(every[kept] + 1, minlength=len(classes.labels) + 1)[1:].tolist()
+    copied = int(np.concatenate(copies)[kept[len(rows) :]].sum())
+    outcome = Outcome(
+        classes.counts, dict(zip(classes.labels, after, strict=True)), len(new), copied
+    )
+    return Resampled(kept[: len(rows)], new, outcome)
+
+
+def resample_arrow(
+    rows: pa.Table, settings: ResampleSettings, ids: np.ndarray
+) -> tuple[pa.Table, Outcome]:
+    found = resample_rows(rows, settings, ids)
+    if settings.mark:
+        marks = np.zeros(len(rows), bool), ids, *[pa.nulls(len(rows), pa.int64())] * 2
+        rows = pa.table([*rows.columns, *marks], schema=found.new.schema)
+    return pa.concat_tables(
+        [rows if found.kept.all() else rows.filter(found.kept), found.new]
+    ), found.outcome
+
+
+def resample_frame(frame: pd.DataFrame, settings: ResampleSettings) -> tuple[pd.DataFrame, Outcome]:
+    """Real rows never pass through Arrow, so they stay exactly as they were."""
+    ids = np.arange(len(frame))
+    found = resample_rows(frames.to_arrow(frame), settings, ids)
+    new, real = frames.to_pandas(found.new.select(range(frame.shape[1]))), frame
+    new.columns = frame.columns
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype):  # a synthesizer may add a label for rare ones
+            added = new[name].cat.categories.difference(dtype.categories)
+            wider = (
+                pd.CategoricalDtype(dtype.categories.append(added), dtype.ordered)
+                if len(added)
+                else dtype
+            )
+            new[name], real = (
+                pd.Categorical(new[name].astype(object), dtype=wider),
+                real.astype({name: wider}),
+            )
+        elif new[name].dtype != dtype:
+            new[name] = new[name].astype(dtype)
+    real = real if found.kept.all() else real[found.kept]
+    both = pd.concat([real, new] if len(new) else [real], ignore_index=True)
+    if settings.mark:
+        both["is_synthetic"] = np.arange(len(both)) >= len(real)
+        nulls = pa.nulls(len(real), pa.int64())
+        for name, first in zip(
+            MARKS.names[1:], (pa.array(ids[found.kept]), nulls, nulls), strict=True
+        ):
+            column = pa.chunked_array([first, *found.new[name].chunks])
+            both[name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+    return both, found.outcome

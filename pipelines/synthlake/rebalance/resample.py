@@ -1,0 +1,27 @@
+"""One entry for every kind of table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from synthlake.config import ResampleSettings
+from synthlake.engines.tables import is_spark, require_distinct
+from synthlake.errors import DataError
+from synthlake.rebalance import local
+from synthlake.rebalance.outcome import Outcome
+
+
+def resample(table: Any, settings: ResampleSettings) -> tuple[Any, Outcome]:
+    """The same kind of table back: the real rows that are kept, then the new ones."""
+    if isinstance(table, pa.Table):
+        return local.resample_arrow(table, settings, np.arange(len(table)))
+    if not (isinstance(table, pd.DataFrame) or is_spark(table)):
+        raise DataError(f"Pass a pandas or Spark DataFrame, not a {type(table).__name__}.")
+    require_distinct([str(name) for name in table.columns])
+    if isinstance(table, pd.DataFrame):
+        return local.resample_frame(table, settings)
+    from synthlake.rebalance.spark import resample_spark
+
+    return resample_spark(table, settings)

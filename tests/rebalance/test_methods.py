@@ -1,0 +1,225 @@
+"""The property that defines each method."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from imblearn.over_sampling import BorderlineSMOTE
+from imblearn.under_sampling import EditedNearestNeighbours, TomekLinks
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist
+from sklearn.cluster import DBSCAN
+from sklearn.datasets import make_classification
+
+import synthlake
+from synthlake.evaluation import neighbours
+
+RNG = np.random.default_rng(0)
+
+
+def table(common, rare):
+    return pd.DataFrame(np.vstack([common, rare])).assign(
+        y=np.repeat([0, 1], [len(common), len(rare)])
+    )
+
+
+OVERLAPPING = table(RNG.normal(0, 1, (3000, 2)), RNG.normal(1.5, 0.8, (150, 2)))
+BLOBS = table(
+    RNG.normal(0, 1, (2000, 2)),
+    np.vstack([RNG.normal([3, 0], 0.2, (40, 2)), RNG.normal([8, 8], 0.2, (40, 2)), [[0.1, 0.1]]]),
+)
+
+
+class Grown:
+    def __init__(self, rows, method, **settings):
+        made = synthlake.resample(rows, "y", method, scale=False, mark=True, **settings)
+        new = made[made["is_synthetic"]]
+        self.real, self.y = rows.drop(columns="y").to_numpy(), rows["y"].to_numpy()
+        self.new, self.seeds = new[rows.columns[:-1]].to_numpy(), new["seed_id"].to_numpy(int)
+        self.partners, self.made = new["partner_id"].to_numpy(int, na_value=-1), new
+        self.children = np.bincount(self.seeds, minlength=len(rows))[self.y == 1]
+
+    def alike(self, k):
+        order = cdist(self.real, self.real).argsort(1)[:, 1 : k + 1]
+        return (self.y[order] == 1).sum(1)
+
+    @property
+    def gaps(self):
+        start, line = self.real[self.seeds], self.real[self.partners] - self.real[self.seeds]
+        gaps = ((self.new - start) * line).sum(1) / (line**2).sum(1).clip(1e-30)
+        np.testing.assert_allclose(self.new, start + gaps[:, None] * line, atol=1e-9)
+        return gaps
+
+
+def test_random_repeats_each_row_about_equally():
+    grown = Grown(OVERLAPPING, "random")
+    assert (grown.new == grown.real[grown.seeds]).all()
+    assert np.ptp(grown.children) <= 2
+
+
+def test_smote_lies_anywhere_on_lines_to_the_k_nearest():
+    grown = Grown(OVERLAPPING, "smote", k=3)
+    nearest = 3000 + cdist(grown.real[grown.seeds], grown.real[3000:]).argsort(1)[:, 1:4]
+    assert (nearest == grown.partners[:, None]).mean(0) == pytest.approx([1 / 3] * 3, abs=0.02)
+    assert np.quantile(grown.gaps, [0, 0.25, 0.75, 1]) == pytest.approx(
+        [0, 0.25, 0.75, 1], abs=0.03
+    )
+
+
+def test_borderline_seeds_are_imbalanced_learns_rows_in_danger():
+    grown, oracle = Grown(OVERLAPPING, "borderline_smote"), BorderlineSMOTE(random_state=0)
+    oracle.fit_resample(grown.real, grown.y)
+    assert np.unique(grown.seeds).tolist() == oracle.in_danger_indices[1].tolist()
+
+
+def test_adasyn_seeds_in_proportion_to_the_majority_around():
+    grown = Grown(OVERLAPPING, "adasyn")
+    hard = 5 - grown.alike(5)[3000:]
+    assert grown.children == pytest.approx(hard / hard.sum() * 2850, abs=2)
+
+
+def test_safe_level_keeps_to_the_safer_end():
+    grown = Grown(OVERLAPPING, "safe_level_smote")
+    own, theirs = grown.alike(5)[grown.seeds], grown.alike(5)[grown.partners]
+    assert (own + theirs).all()
+    from_safer = np.where(own >= theirs, grown.gaps, 1 - grown.gaps)
+    assert (from_safer <= np.minimum(own, theirs) / np.maximum(own, theirs) + 1e-9).all()
+    assert grown.gaps[own == theirs].mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_dbsmote_leads_to_the_centres_of_dbscans_clusters():
+    grown = Grown(BLOBS, "dbsmote")
+    rare = grown.real[2000:]
+    radius = np.quantile(np.sort(cdist(rare, rare))[:, 5], 0.75)
+    cluster = DBSCAN(radius + 1e-12, min_samples=6).fit_predict(rare)
+    assert (cluster[grown.seeds - 2000] == cluster[grown.partners - 2000]).all()
+    assert not grown.children[cluster < 0].any()
+    (centre,) = set(grown.partners[grown.partners < 2040]) - set(grown.seeds)
+    assert centre - 2000 == cdist(rare, [rare[cluster == cluster[centre - 2000]].mean(0)]).argmin()
+
+
+def test_ahc_starts_with_the_centroid_of_every_cluster():
+    grown = Grown(BLOBS, "ahc")
+    rare, centroids = grown.real[2000:], []
+    for linkage in ("single", "complete"):
+        _, nodes = hierarchy.to_tree(hierarchy.linkage(rare, linkage), rd=True)
+        centroids += [rare[node.pre_order()].mean(0) for node in nodes[len(rare) :]]
+    np.testing.assert_allclose(np.sort(grown.new[:160], 0), np.sort(centroids, 0), atol=1e-9)
+
+
+def test_rose_adds_noise_of_silvermans_bandwidth():
+    grown = Grown(OVERLAPPING, "rose")
+    width = grown.real[3000:].std(0) * (4 / (4 * 150)) ** (1 / 6)
+    assert (grown.new - grown.real[grown.seeds]).std(0) == pytest.approx(width, rel=0.07)
+
+
+def test_mwmote_favours_the_border_drops_noise_and_keeps_within_clusters():
+    grown = Grown(BLOBS, "mwmote")
+    assert grown.children[-1] == 0
+    assert grown.children[:40].sum() > 5 * grown.children[40:].sum()
+    assert ((grown.seeds < 2040) == (grown.partners < 2040)).all()
+    assert 0 <= grown.gaps.min() < grown.gaps.max() <= 1
+
+
+def test_mdo_keeps_the_seeds_mahalanobis_distance():
+    grown = Grown(OVERLAPPING, "mdo")
+    safe = grown.real[3000:][grown.alike(10)[3000:] >= 5]
+    assert np.count_nonzero(grown.children) == len(safe)
+    made, seeds = (
+        cdist(rows, [safe.mean(0)], "mahalanobis", VI=np.linalg.inv(np.cov(safe.T)))
+        for rows in (grown.new, grown.real[grown.seeds])
+    )
+    assert np.isclose(made, seeds).mean() > 0.9  # the rest were held to the class's range
+    assert np.linalg.norm(grown.new - grown.real[grown.seeds], axis=1).mean() > 0.5
+
+
+@pytest.mark.parametrize("shape", [(4, 2, 1), (30, 3, 1), (30, 2, 1e5)], ids=str)
+@pytest.mark.parametrize(
+    ("name", "oracle"), [("enn", EditedNearestNeighbours), ("tomek", TomekLinks)]
+)
+def test_cleaning_removes_the_same_rows_as_imbalanced_learn(name, oracle, shape):
+    width, classes, stretch = shape
+    X, y = make_classification(
+        1500,
+        width,
+        n_informative=4,
+        n_redundant=0,
+        n_classes=classes,
+        weights=[0.7, 0.2][: classes - 1],
+        random_state=0,
+    )
+    X[:, 0] *= stretch
+    rows = pd.DataFrame(X).assign(y=y)
+    kept = synthlake.resample(rows, "y", name, scale=False, mark=True)["row_id"]
+    assert len(rows) > len(kept)
+    assert sorted(kept) == indices(oracle(), X, y)
+
+    grown = synthlake.resample(rows, "y", "smote", scale=False)
+    cleaned = synthlake.resample(rows, "y", f"smote_{name}", scale=False)
+    expected = indices(oracle(sampling_strategy="all"), grown.iloc[:, :-1], grown["y"])
+    pd.testing.assert_frame_equal(cleaned, grown.iloc[expected].reset_index(drop=True))
+
+
+def indices(sampler, X, y):
+    sampler.fit_resample(np.asarray(X), y)
+    return sorted(sampler.sample_indices_)
+
+
+def test_cluster_undersampling_keeps_each_regions_share_more_exactly_than_chance():
+    regions = np.repeat(np.arange(10) * 100.0, 300)[:, None] + RNG.normal(0, 1, (3000, 2))
+    rows, spreads = table(regions, RNG.normal(0, 1, (100, 2))), []
+    for method in ("cluster_under", "random_under"):
+        kept = synthlake.resample(rows, "y", method, mark=True).query("y == 0")["row_id"]
+        assert len(kept) == kept.nunique() == 100
+        spreads.append(np.ptp(np.bincount(kept // 300)))
+    assert spreads[0] <= 2 < spreads[1]
+
+
+def test_smoter_grows_each_rare_end_and_weighs_targets_by_inverse_distance():
+    x = RNG.normal(0, 1, (1000, 2))
+    grown = Grown(pd.DataFrame(x).assign(y=x.sum(1) ** 3), "smoter", rare_below=-20, rare_above=10)
+    usual = ((grown.y >= -20) & (grown.y <= 10)).sum()
+    every = np.r_[grown.y, grown.made["y"]]
+    assert (every < -20).sum() == (every > 10).sum() == usual
+    ends = np.array([grown.seeds, grown.partners])
+    weights = 1 / np.linalg.norm(grown.real[ends] - grown.new, axis=2)
+    np.testing.assert_allclose(grown.made["y"], np.average(grown.y[ends], 0, weights))
+
+
+def test_smoter_on_a_time_series_keeps_within_a_run_and_prefers_the_recent():
+    rare = np.isin(np.arange(300) // 5, [10, 40])
+    rows = pd.DataFrame(
+        {"x": RNG.random(300), "day": pd.date_range("2020", periods=300), "y": rare + 0.0}
+    )
+    new = synthlake.resample(
+        rows.iloc[::-1], "y", "smoter", rare_above=0.5, time="day", mark=True
+    ).query("is_synthetic")
+    seeds, partners = (299 - new[name].to_numpy(int) for name in ("seed_id", "partner_id"))
+    assert (partners == np.where(seeds % 5 == 4, seeds - 1, seeds // 5 * 5 + 4)).all()
+    assert set((new["day"] - rows["day"][0]).dt.days // 5) == {10, 40}
+
+
+def test_scaling_keeps_a_large_unit_from_deciding_alone():
+    rare = np.column_stack([np.repeat([0, 1], 30), RNG.normal(0, 1e4, 60)])
+    rows = table(RNG.normal(0, 1, (600, 2)), rare)
+    between = [
+        synthlake.resample(rows, "y", scale=scale)[0][660:].between(0.01, 0.99).mean()
+        for scale in (True, False)
+    ]
+    assert between[0] < 0.05 < 0.3 < between[1]
+
+
+@given(
+    st.sampled_from([1, 3, 20, 60]),
+    st.integers(1, 6),
+    st.sampled_from([1e-3, 1, 1e7]),
+    st.booleans(),
+)
+def test_the_neighbour_search_is_exact(width, k, stretch, ties):
+    points = np.random.default_rng(width).normal(50, 1, (500, width))
+    points = (points.round() if ties else points) * np.r_[stretch, np.ones(width - 1)]
+    distances, found = neighbours.among_themselves(points, k)
+    exact = cdist(points, points) + np.diag(np.full(500, np.inf))
+    np.testing.assert_allclose(distances, np.sort(exact)[:, :k], rtol=1e-5)
+    np.testing.assert_allclose(distances, np.take_along_axis(exact, found, 1))
