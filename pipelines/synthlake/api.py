@@ -89,20 +89,26 @@ def load(path: str | PathLike[str]) -> Model:
 
 
 def evaluate(
-    train: Any, test: Any, synthetic: Any, target: str | None = None, distance: Any = "standard"
+    train: Any,
+    test: Any,
+    synthetic: Any,
+    target: str | None = None,
+    distance: Any = "standard",
+    protected: str | None = None,
 ) -> "Evaluation":
     """Score any synthetic table for use, likeness and risk. The result is not private.
 
     `distance` is "standard", "entropy" (the ADS-GAN paper's weights) or a weight per column.
+    With a `protected` column, it also says whether groups were thinned or gaps widened.
     """
     from synthlake.evaluation import evaluate as scoring
 
     settings, keys = (
-        checked(ScoringSettings, {"target": target, "distance": distance}),
+        checked(ScoringSettings, {"target": target, "distance": distance, "protected": protected}),
         seeded_keys(0),
     )
     real, held, made = (as_table(table, keys) for table in (train, test, synthetic))
-    return scoring.evaluate(real, held, made, settings.target, settings.distance, Progress(True))
+    return scoring.evaluate(real, held, made, settings, Progress(True))
 
 
 def html_report(evaluation: "Evaluation", model: Model | None = None) -> Page:

@@ -75,6 +75,13 @@ FLAGS: dict[str, tuple[str, str, str]] = {
     "folds": ("folds", "text", "of the cross-validation (default 5)"),
     "miss-cost": ("miss_cost", "text", "of a rare row that is missed (default: the imbalance)"),
     "alarm-cost": ("alarm_cost", "text", "of a false alarm (default 1)"),
+    "protected": ("protected", "text", "the column whose groups should be treated alike"),
+    "transfer-to": ("transfer_to", "text", "a second such column, null where it is not known"),
+    "against-rest": ("against_rest", "pairs", "make two groups of a column, such as race=White"),
+    "equalise": ("equalise", "text", "false_positives (the default), odds or parity"),
+    "head": ("head", "text", "mmd (the default) or adversarial"),
+    "fairness-weight": ("fairness_weight", "text", "of the fairness head (default 1)"),
+    "transfer-weight": ("transfer_weight", "text", "of the transfer head (default 1)"),
     "encoding": ("csv.encoding", "text", "a text file's encoding, such as cp932 (default utf-8)"),
     "separator": ("csv.separator", "text", "if it is not a comma, a semicolon or a tab"),
     "header": ("csv.header", "switch", "whether a text file's first row holds the names"),
@@ -87,16 +94,16 @@ COMMANDS = {
         "fit a model on a table, score it and write a synthetic table",
         "source output method epsilon delta target option rows seed holdout model overwrite "
         "columns filter unit max-rows-per-unit locale dry-run budget cap ledger distance "
-        f"register-as processes on-workers staging {FILES}",
+        f"protected register-as processes on-workers staging {FILES}",
     ),
     "sample": (
         "make more rows from a saved model, at no privacy cost",
-        f"model output rows seed where share source overwrite {FILES}",
+        f"model output rows seed where share option source overwrite {FILES}",
     ),
     "inspect": ("show what is made of each column", f"source write-config overwrite {FILES}"),
     "evaluate": (
         "score any synthetic table for use, likeness and risk",
-        f"train test synthetic target distance report {FILES}",
+        f"train test synthetic target protected distance report {FILES}",
     ),
     "sweep": (
         "fit methods over a grid of settings, and plot use against privacy",
@@ -116,6 +123,11 @@ COMMANDS = {
         "source output target method k ratio scale mark ignore categorical rare-below rare-above "
         "time epsilon option seed overwrite columns filter compare methods folds miss-cost "
         f"alarm-cost {FILES}",
+    ),
+    "fairness": (
+        "train a classifier that treats groups alike, or run the transfer experiment",
+        "source target protected transfer-to against-rest equalise head fairness-weight "
+        f"transfer-weight seed holdout columns filter register-as output overwrite {FILES}",
     ),
     "demo": ("run the main job on a simulated bank table", "rows method folder"),
 }

@@ -20,7 +20,7 @@ from synthlake.engines.spark import SparkTable
 from synthlake.engines.tables import seeded_keys
 from synthlake.methods import autoregressive, dpgan, find, pategan
 from synthlake.methods.contract import Training
-from synthlake.methods.neural import feed
+from synthlake.methods.neural import feed, masked
 from synthlake.methods.neural.parts import summed
 from synthlake.methods.neural.space import Space
 from synthlake.privacy import randomness
@@ -28,7 +28,7 @@ from synthlake.privacy.training import GradientNoise, VoteNoise
 from synthlake.progress import Progress
 from tests.support import SeededSource, quick_fit
 
-NEURAL = ["dpgan", "pategan", "adsgan", "autoregressive", "ctgan", "tvae"]
+NEURAL = ["dpgan", "pategan", "adsgan", "autoregressive", "ctgan", "tvae", "decaf"]
 BANK = pa.Table.from_pandas(synthlake.simulated_bank(3000)[["age", "marital", "mortgage"]])
 QUIET = Progress(quiet=True)
 
@@ -69,7 +69,10 @@ def everything_on_a_rank():
         for method in ("adsgan", "autoregressive", "ctgan", "tvae"):
             module, steps = find(method), (5,) * (method in ("ctgan", "tvae"))
             torch.manual_seed(0)
-            weights = module._train(module.Options(steps=5), *steps, run)
+            if module is autoregressive:
+                weights = masked.train(module.Options(steps=5), module.structure(run.layout), run)
+            else:
+                weights = module._train(module.Options(steps=5), *steps, run)
             weights.pop("class_out", None)  # which tvae shifts afterwards, on each rank's rows
             own = torch.cat([torch.tensor(array).ravel().float() for array in weights.values()])
             gap = (summed(own.clone(), run.ranks) / run.ranks - own).abs().max()
@@ -144,17 +147,17 @@ class Waits(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name = getattr(function, "__name__", "")
         indexes = args[1] if name == "__getitem__" else ()
-        masked = any(
+        hidden = any(
             getattr(index, "dtype", None) is torch.bool or isinstance(index, np.ndarray)
             for index in (indexes if isinstance(indexes, tuple) else [indexes])
         )
-        self.counts[name] += masked or bool(self.NAMES.fullmatch(name))
+        self.counts[name] += hidden or bool(self.NAMES.fullmatch(name))
         return function(*args, **kwargs or {})
 
 
 @pytest.mark.parametrize("method", NEURAL)
 def test_more_steps_bring_no_more_waits_for_the_host(method, monkeypatch):
-    monkeypatch.setattr(autoregressive, "_steps_between_checks", lambda *_: 100)
+    monkeypatch.setattr(masked, "_steps_between_checks", lambda *_: 100)
 
     def waits(steps):
         with Waits() as mode:

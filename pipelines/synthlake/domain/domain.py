@@ -74,6 +74,7 @@ class Domain:
         cells = [np.bincount(f.codes, f.weights > 0, f.size).clip(1) for f in features]
         return Layout(
             rows=self.rows,
+            names=tuple(self.schema.names[feature.column] for feature in features),
             sizes=np.array([feature.size for feature in features]),
             ordered=np.array([feature.ordered for feature in features]),
             counts=np.concatenate([feature.counts for feature in features]),

@@ -1,4 +1,4 @@
-"""What a method knows of a table: features with integer codes, and no names or values."""
+"""What a method knows of a table: features with integer codes, and no values."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,6 +47,7 @@ class Layout:
     """Arrays called flat have one entry per code of every feature, side by side."""
 
     rows: float  # noisy, where there is an ε
+    names: tuple[str, ...]  # the column of each feature
     sizes: np.ndarray  # codes per feature
     ordered: np.ndarray  # per feature, how many of its first codes are in order of value
     counts: np.ndarray  # flat: the domain's estimate of each code's rows

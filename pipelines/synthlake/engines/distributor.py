@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import re
+import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, cast
@@ -31,13 +32,15 @@ def launch(
     scheduled = float(spark.conf.get(resource, None) or 0) >= 1
     distributor = TorchDistributor(job.where.processes, not job.where.on_workers, scheduled)
     distributor.logger.setLevel(logging.WARNING)
+    listener = _Listener(reporter)
     try:
-        with redirect_stdout(_Listener(reporter)):
+        with redirect_stdout(listener):
             return cast(Weights, distributor.run(_train, job, files))
     except (RuntimeError, PySparkException, Py4JJavaError) as error:
-        causes = re.findall(r"\b(\w+(?:Error|SlotsNumberCheckFailed))\b", str(error))
+        listener.write(str(error))
+        causes = [name for name in listener.errors if name != "ChildFailedError"]
         raise SetupError(
-            f"A training process failed ({', '.join(dict.fromkeys(causes)) or 'killed'}). Check "
+            f"A training process failed ({', '.join(causes[:3]) or 'killed'}). Check "
             "that each has enough memory, a GPU or core of its own, and a torch that runs."
         ) from None
 
@@ -77,10 +80,11 @@ class _Speaker:
 
 
 class _Listener(io.TextIOBase):
-    """On the driver: passes those reports on, and drops the launcher's chatter."""
+    """On the driver: passes those reports on, and keeps only the classes of any errors."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
+        self.errors: dict[str, None] = {}
 
     def write(self, line: Any) -> int:
         kind, _, rest = line.strip().partition(" ")
@@ -88,4 +92,7 @@ class _Listener(io.TextIOBase):
             self._reporter.step(*map(int, rest.split()))
         elif kind == f"{MARK}say":
             self._reporter.say(rest)
+        elif os.environ.get("SYNTHLAKE_SHOW_ERRORS"):
+            sys.stderr.write(line)
+        self.errors |= dict.fromkeys(re.findall(r"\b(\w+(?:Error|CheckFailed)):", line))
         return len(line)

@@ -50,6 +50,9 @@ class Launch:
 
 
 class Engine(Table, Protocol):
+    def by_null(self, column: str) -> tuple[Self, Self]:
+        """The rows where a column is null, and the others."""
+
     def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
         """Key rows by a column, and keep at most `cap` of each unit's, chosen at random.
 

@@ -47,6 +47,10 @@ class LocalTable:
     def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
         return [convert(batch) for batch in self._batches()]
 
+    def by_null(self, column: str) -> tuple[Self, Self]:
+        null = self.rows[column].is_null().to_numpy()
+        return self.where(null), self.where(~null)
+
     def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
         coded = self.rows[column].combine_chunks().dictionary_encode(null_encoding="encode")
         units = coded.indices.to_numpy()

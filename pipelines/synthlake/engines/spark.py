@@ -79,6 +79,10 @@ class SparkTable:
     def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
         return [convert(self._no_rows()), *self._run(lambda batches: map(convert, batches))]
 
+    def by_null(self, column: str) -> tuple[Self, Self]:
+        null = F.col(f"c{self.schema.get_field_index(column)}").isNull()
+        return self._where(null), self._where(~null)
+
     def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
         frame, unit = self.frame, F.col(f"c{self.schema.get_field_index(column)}")
         if cap:

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from synthlake.config import ScoringSettings
 from synthlake.domain import types
 from synthlake.engines.engine import Engine, at_most
 from synthlake.errors import DataError
 from synthlake.evaluation import likeness, risk, use
+from synthlake.evaluation.disparity import Disparity
 from synthlake.evaluation.score import Score
-from synthlake.evaluation.view import View, Weighting, identifiers
+from synthlake.evaluation.view import View, identifiers
 from synthlake.methods.contract import Reporter
 from synthlake.model.plan import require_columns
 
@@ -31,6 +33,7 @@ class Evaluation:
     sizes: dict[str, tuple[int, int]]  # per table, the rows sampled and the rows in all
     lost_classes: int  # classes of the target that the synthetic table lacks
     ignored: list[str]
+    disparity: Disparity | None
 
     @property
     def auc(self) -> float:
@@ -60,6 +63,8 @@ class Evaluation:
         found["auc_real"] = self.auc_real
         found["r2_real"] = self.scores.get("r2", Score()).fresh
         found["identifiability_real"] = self.scores["identifiability"].fresh
+        for name, gap in self.disparity.gaps.items() if self.disparity else ():
+            found |= {name: gap.value, f"{name}_real": gap.fresh}
         return {name: value for name, value in found.items() if math.isfinite(value)}
 
     def __repr__(self) -> str:
@@ -78,18 +83,20 @@ def evaluate(
     train: Engine,
     test: Engine,
     synthetic: Engine,
-    target: str | None,
-    weighting: Weighting,
+    settings: ScoringSettings,
     reporter: Reporter,
     ignored: Collection[str] | None = None,
 ) -> Evaluation:
     """`ignored` columns hold identifiers, whose fresh values would make a copied row look new."""
-    require_columns(train.schema.names, target=[target])
+    target, protected = settings.target, settings.protected
+    require_columns(train.schema.names, target=[target], protected=[protected])
     if ignored is None:
         some = at_most(train, train.count(), 5000).local().rows
         ignored = [name for name in identifiers(some) if name != target]
     names = train.schema.names
-    train = train.select([name for name in names if name not in ignored] or names)
+    train = train.select(
+        [name for name in names if name not in ignored or name == protected] or names
+    )
     types.require_supported(train.schema)
     tables = {
         "training": train,
@@ -97,7 +104,7 @@ def evaluate(
         "synthetic": _aligned(synthetic, train.schema, "synthetic"),
     }
     pulled = {name: _pull(table, name) for name, table in tables.items()}
-    view = View.of(pulled["training"][2], weighting)
+    view = View.of(pulled["training"][2], settings.distance)
     real, held, made = (view.matrix(rows) for _, _, rows in pulled.values())
     rng = np.random.default_rng(0)
     shuffled = rng.permuted(real, axis=0)
@@ -106,7 +113,7 @@ def evaluate(
     scores = {
         "auc": Score(why="no target was named" if target is None else "the target is a number")
     }
-    column, lost = None if target is None else view.index(target), 0
+    column, lost, task = None if target is None else view.index(target), 0, None
     if column is not None:
         task = use.Task.of(view, column, real)
         scores |= use.use_scores(task, real, held, made, shuffled)
@@ -129,6 +136,7 @@ def evaluate(
         sizes,
         lost,
         [n for n in names if n not in train.schema.names],
+        Disparity.of(view, view.index(protected), task, real, held, made) if protected else None,
     )
 
 

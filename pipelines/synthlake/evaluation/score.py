@@ -34,10 +34,16 @@ def around(value: float, error: float, floor: float = 0, ceiling: float = 1) -> 
 
 
 def share(hits: np.ndarray) -> Score:
+    return wilson(hits.sum(), len(hits))
+
+
+def wilson(hits: float, size: int, z: float = Z) -> Score:
     """A share with Wilson's interval, which holds at 0 and 1 too."""
-    size, value = len(hits), float(np.mean(hits))
-    middle = (value + Z**2 / (2 * size)) / (1 + Z**2 / size)
-    half = Z * math.sqrt(value * (1 - value) / size + (Z / (2 * size)) ** 2) / (1 + Z**2 / size)
+    if not size:
+        return Score(why="there are no rows")
+    value, size = float(hits / size), int(size)
+    middle = (value + z**2 / (2 * size)) / (1 + z**2 / size)
+    half = z * math.sqrt(value * (1 - value) / size + (z / (2 * size)) ** 2) / (1 + z**2 / size)
     return Score(value, max(min(middle - half, value), 0), min(max(middle + half, value), 1))
 
 

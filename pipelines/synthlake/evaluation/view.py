@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Any, Literal
 
@@ -51,6 +52,15 @@ class Column:
             return _numbers(array)
         codes = pc.index_in(array.cast(self.labels.type), self.labels).fill_null(-1).to_numpy()
         return np.where(array.is_null().to_numpy(zero_copy_only=False), np.nan, codes)
+
+    def shown(self, value: float) -> str:
+        """One of `values`, for a reader."""
+        if self.labels is not None:
+            return str(self.labels[int(value)].as_py())
+        if types.parts(self.kind)[0] == "day":
+            days = int(np.clip(value, types.FIRST_DAY, types.LAST_DAY))
+            return str(date(1970, 1, 1) + timedelta(days))
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
     def cells(self, values: np.ndarray) -> np.ndarray:
         """The decile or label of each value; 0 is missing, and the last an unknown label."""

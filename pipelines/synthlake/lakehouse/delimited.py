@@ -87,7 +87,11 @@ def _read(path: Path, settings: CsvSettings) -> pa.Table:
         rows = pa.table([pc.if_else(pc.equal(c, ""), None, c) for c in trimmed], columns)
     filled = [pc.utf8_trim_whitespace(column).fill_null("") for column in rows.columns]
     rows = rows.filter(pc.not_equal(pc.binary_join_element_wise(*filled, ""), ""))
-    return _named(path, rows, settings.header)
+    if settings.names is None:
+        return _named(path, rows, settings.header)
+    if len(set(settings.names)) != width or len(settings.names) != width:
+        raise DataError(f"{path} has {width} columns. Give each a name of its own in `names`.")
+    return rows.slice(bool(settings.header)).rename_columns(settings.names)
 
 
 def _records(head: str, separator: str) -> list[tuple[int, list[str]]]:

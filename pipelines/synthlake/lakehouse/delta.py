@@ -151,7 +151,7 @@ class DeltaTable:
 
         with self.locked(), hidden_errors(f"writing {self}"):
             self.check_free(overwrite)  # another job may have written it since this one began
-            self.write(frame, "overwrite" if overwrite else "errorifexists", run_id)
+            self.write(frame, "overwrite" if overwrite else "error", run_id)
 
 
 def require_writable_names(names: list[str]) -> None:

@@ -18,6 +18,7 @@ METHODS = {
     "autoregressive": "synthlake.methods.autoregressive",
     "ctgan": "synthlake.methods.ctgan",
     "tvae": "synthlake.methods.tvae",
+    "decaf": "synthlake.methods.decaf",
 }
 BASELINES = {
     name: f"synthlake.methods.baselines.{name}" for name in ("clbn", "medgan", "veegan", "tablegan")

@@ -1,160 +1,27 @@
-"""One masked network that gives each column's distribution from the columns before it.
+"""One masked network that gives each column's distribution from all the columns before it."""
 
-It has NADE's form (Larochelle and Murray 2011): a column's hidden layer sums the embeddings of
-those before it. Training stops when held-out rows stop getting likelier, so it does not memorise.
-"""
-
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, embedding
 
 from synthlake.domain.layout import Layout, Rows
-from synthlake.methods.contract import Job, Request, Training, Weights, option
-from synthlake.methods.neural.feed import on_device, windows
-from synthlake.methods.neural.parts import Adam, Average, in_blocks, restored, summed
+from synthlake.methods.contract import Job, Request, Weights
+from synthlake.methods.neural import masked
 
 PRIVATE = False
-HELD_OUT, MOST_HELD_OUT = 0.1, 2000
-PATIENCE = 3
-CHECK_EVERY = 100
-WAVES = 6
-TARGET_WEIGHT = 3.0  # of the target in the loss, since predicting it is what the table is for
+Options = masked.Options
 
 
-@dataclass(frozen=True)
-class Options:
-    bins: int = option(32, ge=2, le=128)
-    steps: int = option(1200, ge=1)  # at most
-    batch: int = option(256, ge=1)
-    hidden: int = option(192, ge=1)
-
-
-class Network(nn.Module):
-    """Tensors are feature × row × unit, with features in the order in which they are made."""
-
-    order: Tensor
-    basis: Tensor
-    prior: Tensor
-
-    def __init__(self, layout: Layout, hidden: int) -> None:
-        super().__init__()
-        features, size = len(layout.sizes), int(layout.sizes.max())
-        # The target comes last, so that it is predicted from everything else.
-        order = np.argsort(
-            np.where(np.arange(features) == layout.target, np.inf, layout.sizes), kind="stable"
-        )
-        prior = np.full((features, 1, size), -1e4, np.float32)
-        # Each code has its own weights, and neighbouring bins also share a few slow waves.
-        basis = np.zeros((features, size, size + WAVES), np.float32)
-        for place, feature in enumerate(order):
-            count, span = layout.sizes[feature], layout.span(feature)
-            waves = _waves(count, layout.ordered[feature])
-            prior[place, 0, :count] = np.log(layout.shares[span])
-            basis[place, :count, :count] = np.diag(np.where(waves.any(1), 0.3, 1))
-            basis[place, :count, size:] = waves
-        for name, value in {"order": order, "basis": basis, "prior": prior}.items():
-            self.register_buffer(name, torch.from_numpy(value), persistent=False)
-        self.inward = nn.Parameter(0.1 * torch.randn(features, size + WAVES, hidden))
-        self.outward = nn.Parameter(0.01 * torch.randn(features, size + WAVES, hidden))
-        self.hidden_bias = nn.Parameter(torch.zeros(features, 1, hidden))
-        self.bias = nn.Parameter(torch.zeros(features, 1, size))
-
-    def tables(self) -> tuple[Tensor, Tensor, Tensor]:
-        return self.basis @ self.inward, self.basis @ self.outward, self.bias + self.prior
-
-    def forward(self, codes: Tensor) -> Tensor:
-        """The negative log-likelihood of each feature, averaged over rows."""
-        inward, outward, bias = self.tables()
-        features, size = inward.shape[:2]
-        steps = torch.arange(features, device=codes.device)
-        seen = embedding(codes + size * steps[:, None], inward.flatten(0, 1))
-        if features <= 64:  # the masked product is the faster until its square cost tells
-            before = ((steps[:, None] > steps).float() @ seen.flatten(1)).view_as(seen)
-        else:
-            before = seen.cumsum(0) - seen
-        hidden = (before + self.hidden_bias).relu_()
-        logits = torch.baddbmm(bias.mT, outward, hidden.mT)
-        return cross_entropy(logits, codes, reduction="none").mean(1)
-
-
-def _waves(codes: int, ordered: int) -> np.ndarray:
-    waves, speeds = np.zeros((codes, WAVES)), np.arange(1, WAVES + 1)
-    if ordered > WAVES:
-        waves[:ordered] = np.cos(np.pi * np.outer((np.arange(ordered) + 0.5) / ordered, speeds))
-    return waves / speeds**0.5
+def structure(layout: Layout) -> masked.Structure:
+    """The target comes last, so that it is predicted from everything else."""
+    is_target = np.arange(len(layout.sizes)) == layout.target
+    return masked.Structure(np.argsort(np.where(is_target, np.inf, layout.sizes), kind="stable"))
 
 
 def fit(job: Job, options: Options) -> Weights:
-    return job.train(partial(_train, options), options.steps * options.batch)
-
-
-def _split(order: Tensor, batch: int, rows: Rows) -> tuple[Tensor, Iterator[Tensor]]:
-    """Held-out rows, and the others in batches without end."""
-    codes = on_device(rows.codes, order.device)[torch.randperm(len(rows))].T[order]
-    cut = max(min(int(HELD_OUT * len(rows)), MOST_HELD_OUT), 1)
-    seen, count = codes[:, cut:], len(rows) - cut
-
-    def batches() -> Iterator[Tensor]:
-        while True:
-            picks = torch.randperm(count, device=order.device).split(batch)
-            yield from (seen[:, pick].long() for pick in picks[: count // batch or 1])
-
-    return codes[:, :cut].long(), batches()
-
-
-def _steps_between_checks(rows: float, batch: int) -> int:
-    return int(np.clip((1 - HELD_OUT) * rows // batch, 5, CHECK_EVERY))
-
-
-def _train(options: Options, run: Training) -> Weights:
-    network, judged = (Network(run.layout, options.hidden).to(run.device) for _ in range(2))
-    weight = torch.ones(len(network.order), device=run.device)
-    weight[-1] = 1 if run.layout.target is None else TARGET_WEIGHT
-    every = _steps_between_checks(run.layout.rows, options.batch)
-    adam = Adam(network.parameters(), 1e-2, momentum=0.9, decay=0.1, ranks=run.ranks)
-    average = Average(network, every)
-    best, kept, misses = math.inf, average.weights(), 0
-    load = partial(_split, network.order, run.share(options.batch))
-    for step, (unseen, batches) in windows(run, options.steps, load):
-        if not step:
-            held = unseen.split(options.batch, 1)
-        pace = min(1, (step + 1) / 20, 2 * (1 - step / options.steps))
-        adam.minimise(network(next(batches)) @ weight, pace)
-        average.update()
-        if (step + 1) % every and step + 1 < options.steps:
-            continue
-        current = average.weights()
-        judged.load_state_dict({name: torch.from_numpy(value) for name, value in current.items()})
-        with torch.no_grad():
-            losses = torch.stack([judged(part) @ weight * part.shape[1] for part in held])
-            loss = float(summed(losses.sum(), run.ranks))
-        best, kept, misses = (loss, current, 0) if loss < best else (best, kept, misses + 1)
-        if misses == PATIENCE:
-            run.reporter.say(f"Stopped after {step + 1} steps: held-out rows got no likelier.")
-            break
-    return kept
+    loop = partial(masked.train, options, structure(job.layout))
+    return job.train(loop, options.steps * options.batch)
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
-    network = restored(lambda: Network(request.layout, options.hidden), weights)
-    inward, outward, bias = network.tables()
-    sizes = request.layout.sizes
-
-    def make(block: slice, uniform: Tensor) -> Rows:
-        codes = np.empty(uniform.shape, np.int16)
-        total = torch.zeros(len(uniform), options.hidden)
-        for place, feature in enumerate(network.order.tolist()):
-            hidden, size = (total + network.hidden_bias[place]).relu_(), sizes[feature]
-            logits = torch.addmm(bias[place, :, :size].T, outward[place, :size], hidden.T)
-            code = (logits.softmax(0).cumsum(0)[:-1] < uniform[:, feature]).sum(0)
-            codes[:, feature] = code.numpy()
-            total += inward[place].index_select(0, code)
-        return Rows.of(codes)
-
-    return in_blocks(request, make)
+    return masked.sample(weights, options, request, structure(request.layout))

@@ -111,7 +111,8 @@ def _primes(count: int) -> np.ndarray:
 
 
 class Method(Protocol):
-    """Optional flags: NEEDS_SOURCE (samples from real rows), EXACT_CONDITIONS, MAX_WIDTH."""
+    """Optional: NEEDS_SOURCE (samples from real rows), EXACT_CONDITIONS, MAX_WIDTH,
+    SAMPLING_OPTIONS (which may change after the fit) and check(options, names, target)."""
 
     PRIVATE: bool
     Options: type[Any]  # a dataclass with `bins`, and `encoding` if it takes more than bins

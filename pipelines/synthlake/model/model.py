@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,7 @@ from synthlake.model.sampler import Sampler
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
+KIND = "synthesizer"
 SOURCE_CELLS = 20_000_000
 Where = Mapping[str, Any] | None
 Shares = Mapping[str, Mapping[Any, float]] | None
@@ -94,6 +95,16 @@ class Model:
             f"columns. {self.guarantee}>"
         )
 
+    def with_options(self, **options: Any) -> Model:
+        """The same model under other sampling options, such as DECAF's `fairness`."""
+        method = methods.find(self.method)
+        if fixed := sorted(set(options) - set(getattr(method, "SAMPLING_OPTIONS", ()))):
+            raise ConfigError(f"{self.method!r} takes {fixed} only in a fit, if at all. Fit again.")
+        parsed = parse_options(self.method, dump_options(self.options) | options)
+        if check := getattr(method, "check", None):
+            check(parsed, self.domain.schema.names, self.domain.target)
+        return replace(self, options=parsed)
+
     def sample(
         self,
         n: int,
@@ -134,6 +145,7 @@ class Model:
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write a folder of JSON and safetensors, whole or not at all."""
         about = {
+            "kind": KIND,
             "method": self.method,
             "options": dump_options(self.options),
             "ledger": self.ledger,
@@ -142,7 +154,7 @@ class Model:
 
     @staticmethod
     def load(path: str | PathLike[str]) -> Model:
-        about, domain, weights = storage.load(Path(path))
+        about, domain, weights = storage.load(Path(path), KIND)
         options = parse_options(about["method"], about["options"])
         return Model(about["method"], options, domain, weights, about["ledger"])
 

@@ -114,6 +114,8 @@ class Plan:
         ruled = [name for rule in settings.rules for name in rule.columns]
         require_columns(names, target=[settings.target], rules=ruled)
         require_distinct(names)
+        if check := getattr(self.method, "check", None):
+            check(self.options, names, settings.target)
         if len(names) > MAX_COLUMNS:
             raise DataError(
                 f"The table has {len(names)} columns, and the limit is "

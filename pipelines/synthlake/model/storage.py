@@ -72,7 +72,7 @@ def save(
         (draft / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
 
 
-def load(path: Path) -> tuple[dict[str, Any], Domain, Weights]:
+def load(path: Path, kind: str) -> tuple[dict[str, Any], Domain, Weights]:
     if not (path / ABOUT).is_file():
         raise DataError(f"There is no model at {path}. Name the folder that holds {ABOUT}.")
     try:
@@ -81,6 +81,10 @@ def load(path: Path) -> tuple[dict[str, Any], Domain, Weights]:
             raise DataError(
                 f"The model at {path} has format {about['format']}, and this Synthlake reads "
                 f"format {FORMAT}. Upgrade Synthlake."
+            )
+        if about["kind"] != kind:
+            raise DataError(
+                f"The model at {path} is a {about['kind']}, not a {kind}. Check the path."
             )
         return about, _restore(about["domain"]), safetensors.numpy.load_file(path / WEIGHTS)
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError):

@@ -1,13 +1,12 @@
 """The report on one synthetic table."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 
-from synthlake.domain import types
 from synthlake.evaluation.evaluate import Evaluation
+from synthlake.evaluation.groups import GAPS
 from synthlake.evaluation.likeness import chosen_pairs
 from synthlake.evaluation.view import OWN_LABELS, Column
 from synthlake.model.model import Model
@@ -78,6 +77,8 @@ def run_report(
         plot=_plot(evaluation, model),
         groups=groups,
         columns=[_bars(*column) for column in columns],
+        disparity=evaluation.disparity,
+        gap_titles=GAPS,
         heat=_heat(evaluation),
         steps=pages.budget_steps(model),
         sizes=evaluation.sizes,
@@ -112,6 +113,11 @@ def verdict(evaluation: Evaluation, model: Model | None, missed: Sequence[str] =
         lines.append(f"Its use for prediction was not scored: {use.why}.")
     if evaluation.lost_classes:
         lines.append(f"The table lacks {evaluation.lost_classes} of the target's classes.")
+    if found := evaluation.disparity:
+        faults = [f"thinned {', '.join(found.thinned)}"] * bool(found.thinned)
+        faults += [f"widened the {GAPS[name].lower()}" for name in found.widened]
+        fine = "thinned no group" + " and widened no gap" * found.gaps["parity_gap"].defined
+        lines.append(f"By {found.column}, synthesis {', and '.join(faults) or fine + ' clearly'}.")
     return [*lines, *(model.notes if model else ())]
 
 
@@ -138,7 +144,7 @@ def _plot(evaluation: Evaluation, model: Model | None) -> str:
 
 def _bars(column: Column, real: np.ndarray, made: np.ndarray) -> dict[str, Any]:
     if column.labels is None:
-        edges = [_number(column, edge) for edge in column.deciles]
+        edges = [column.shown(edge) for edge in column.deciles]
         names = [f"≤ {edge}" for edge in edges] + [f"> {edges[-1]}" if edges else "any"]
         bars = list(zip(names, real[1:], made[1:], strict=True))
     else:
@@ -148,14 +154,6 @@ def _bars(column: Column, real: np.ndarray, made: np.ndarray) -> dict[str, Any]:
         bars.append(("(any other)", real[1 + len(names) :].sum(), made[1 + len(names) :].sum()))
     bars = [bar for bar in [*bars, ("(missing)", real[0], made[0])] if bar[1] or bar[2]]
     return {"name": column.name, "bars": bars, "top": max(max(bar[1:]) for bar in bars)}
-
-
-def _number(column: Column, value: float) -> str:
-    if types.parts(column.kind)[0] == "day":
-        return str(
-            date(1970, 1, 1) + timedelta(int(np.clip(value, types.FIRST_DAY, types.LAST_DAY)))
-        )
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def _heat(evaluation: Evaluation) -> list[tuple[str, list[float]]]:

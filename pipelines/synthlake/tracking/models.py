@@ -5,9 +5,10 @@ import io
 import re
 import tempfile
 import warnings
+from collections.abc import Callable
 from contextlib import redirect_stderr
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -17,25 +18,41 @@ from synthlake.model.model import Model
 from synthlake.model.storage import ABOUT
 from synthlake.tracking.runs import Run, load_mlflow
 
+if TYPE_CHECKING:
+    from synthlake.fairness import FairClassifier
+
 ALIAS = "current"
 
 
 def log_model(run: Run, model: Model) -> str:
     """Call this before logging exact scores: MLflow copies a run's metrics onto its model."""
+    uri = _log(model.save, "pyfunc.py", _signature(model))
+    run.log(tags={"model_uri": uri, "model_digest": model.digest})
+    return uri
+
+
+def log_classifier(run: Run, model: "FairClassifier") -> str:
     mlflow = load_mlflow()
+    outputs = mlflow.types.Schema([mlflow.types.ColSpec("double", "probability")])
+    signature = mlflow.models.ModelSignature(_any_types(model.domain_.schema.names), outputs)
+    uri = _log(model.save, "pyfunc_fair.py", signature)
+    run.log(tags={"classifier_uri": uri})
+    return uri
+
+
+def _log(save: Callable[[Path], None], code: str, signature: Any) -> str:
     needs = [r for r in importlib.metadata.requires("synthlake") or [] if "extra ==" not in r]
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it asks for an input example, which would be stored
-        model.save(Path(folder, "model"))
-        info = mlflow.pyfunc.log_model(
+        save(Path(folder, "model"))
+        info = load_mlflow().pyfunc.log_model(
             name="model",
-            python_model=str(Path(__file__).with_name("pyfunc.py")),
+            python_model=str(Path(__file__).with_name(code)),
             artifacts={"model": str(Path(folder, "model"))},
             code_paths=[str(Path(synthlake.__file__).parent)],
-            signature=_signature(model),
+            signature=signature,
             pip_requirements=needs,
         )
-    run.log(tags={"model_uri": info.model_uri, "model_digest": model.digest})
     return str(info.model_uri)
 
 
@@ -101,9 +118,7 @@ def _signature(model: Model) -> Any:
     mlflow = load_mlflow()
     kinds = mlflow.types
     columns = kinds.Schema([kinds.ColSpec(_kind(f.type), f.name) for f in model.domain.schema])
-    source = kinds.Schema(
-        [kinds.ColSpec(kinds.schema.AnyType(), name) for name in model.domain.schema.names]
-    )
+    source = _any_types(model.domain.schema.names)
     return mlflow.models.ModelSignature(
         inputs=source if model.needs_source else kinds.Schema([kinds.ColSpec("long", "rows")]),
         outputs=columns,
@@ -111,6 +126,12 @@ def _signature(model: Model) -> Any:
             [kinds.ParamSpec("seed", "long", 0), kinds.ParamSpec("where", "string", "{}")]
         ),
     )
+
+
+def _any_types(names: list[str]) -> Any:
+    """MLflow would refuse an integer column with nulls, which pandas turns into floats."""
+    kinds = load_mlflow().types
+    return kinds.Schema([kinds.ColSpec(kinds.schema.AnyType(), name) for name in names])
 
 
 def _kind(kind: pa.DataType) -> str:

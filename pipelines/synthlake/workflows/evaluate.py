@@ -21,7 +21,7 @@ def run(settings: EvaluateSettings) -> Summary:
         train = sources[0].typed_like(None)
         test, synthetic = (source.typed_like(train.schema) for source in sources[1:])
     with progress.phase("score"):
-        evaluation = evaluate(train, test, synthetic, settings.target, settings.distance, progress)
+        evaluation = evaluate(train, test, synthetic, settings, progress)
     with start_run("evaluate", experiment_id(settings.experiment)) as tracked:
         html = run_report(evaluation, f"{sources[2].name} against {sources[0].name}")
         tracked.log(names | {"target": settings.target}, evaluation.metrics)

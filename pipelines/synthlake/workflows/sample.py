@@ -15,7 +15,7 @@ from synthlake.workflows.outputs import Summary, claim_output
 
 def run(settings: SampleSettings) -> Summary:
     progress, place = Progress(settings.quiet), model_place(settings.model)
-    model = open_model(place)
+    model = open_model(place).with_options(**settings.options)
     require_writable_names(model.domain.schema.names)
     output = claim_output(settings.output, settings.overwrite, settings.source)
     rows = round(model.domain.rows) if settings.rows is None else settings.rows
@@ -31,6 +31,7 @@ def run(settings: SampleSettings) -> Summary:
         )
     with start_run("sample", experiment_id(settings.experiment)) as tracked:
         params = {"method": model.method, "rows": rows, "seed": seed, "output": output}
+        params |= {f"option.{name}": value for name, value in settings.options.items()}
         tracked.log(params, tags={"model_uri": place, "model_digest": model.digest})
         with progress.phase("write"):
             output.publish(frame, settings.overwrite, tracked.id)

@@ -49,7 +49,9 @@ def run(settings: SweepSettings) -> Summary:
     output = claim_output(settings.output, True, settings.source)
     with progress.phase("open"):
         source, table, count = _open(settings, next(iter(trials.values())).plan)
-    same = settings.model_dump(include={*SHARED, "holdout", "seed", "distance", "filter"})
+    same = settings.model_dump(
+        include={*SHARED, "holdout", "seed", "distance", "protected", "filter"}
+    )
     batch = Batch("sweep", key_of([source.id, source.stamp, same]), settings.experiment)
     if not batch.wrote(output.describe("HISTORY").get("userMetadata")):
         output.check_free(settings.overwrite)
@@ -160,7 +162,5 @@ def _fit_and_score(
         spent |= {name: model.ledger[name] for name in ("epsilon", "delta")}
     made = model.sampler(train.count(), trial.plan.settings.seed, source=train).table()
     synthetic = as_table(made, seeded_keys(0))
-    scored = evaluate(
-        train, holdout, synthetic, settings.target, settings.distance, quiet, model.domain.replaced
-    )
+    scored = evaluate(train, holdout, synthetic, settings, quiet, model.domain.replaced)
     return spent | scored.metrics

@@ -50,6 +50,7 @@ def run(settings: SynthesizeSettings) -> Summary:
         source = open_source(settings.source, settings.csv, keys, settings.filter)
         table = plan.prepare(source.table, keys, source.typed)
         require_writable_names(table.schema.names)
+        require_columns(table.schema.names, protected=[settings.protected])
         if isinstance(settings.distance, dict):
             require_columns(table.schema.names, distance=list(settings.distance))
         if table.is_empty():
@@ -161,8 +162,7 @@ def _score(
             train,
             holdout,
             made,
-            settings.target,
-            settings.distance,
+            settings,
             progress,
             model.domain.replaced,
         )

@@ -14,6 +14,7 @@ from synthlake.methods.contract import Request, Weights
 M = TypeVar("M", bound=nn.Module)
 
 MOST_EPOCHS = 200
+WAVES = 6
 SAMPLE_BLOCK = 2048  # rows per forward pass, which keeps a block in cache
 
 
@@ -95,6 +96,14 @@ class Average:
 
     def weights(self) -> Weights:
         return {k: v.cpu().numpy().copy() for k, v in zip(self._live, self._mean, strict=True)}
+
+
+def slow_waves(codes: int, ordered: int) -> np.ndarray:
+    """Codes × waves: inputs that a number's neighbouring bins share, so they learn together."""
+    waves, speeds = np.zeros((codes, WAVES)), np.arange(1, WAVES + 1)
+    if ordered > WAVES:
+        waves[:ordered] = np.cos(np.pi * np.outer((np.arange(ordered) + 0.5) / ordered, speeds))
+    return waves / speeds**0.5
 
 
 def steps_for(epochs: int | None, rows: float, batch: int, most: int) -> int:

@@ -1,0 +1,145 @@
+"""The fair classifier of Schumann et al. (2019), as a scikit-learn estimator."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse, special
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from synthlake.config import FairSettings, checked
+from synthlake.domain.discover import discover
+from synthlake.domain.domain import Domain
+from synthlake.domain.layout import Layout, Rows
+from synthlake.engines import frames
+from synthlake.engines.engine import threads_for
+from synthlake.engines.local import LocalTable
+from synthlake.engines.tables import features_and_labels, features_like, seeded_keys
+from synthlake.errors import DataError
+from synthlake.methods.contract import Weights
+from synthlake.model import storage
+from synthlake.model.plan import require_columns
+from synthlake.privacy.ledger import NoGuarantee
+
+KIND = "fair classifier"
+BINS, MAX_WIDTH = 32, 4000
+MAX_GROUPS = 30
+
+
+class FairClassifier(ClassifierMixin, BaseEstimator):
+    """Predicts one of two classes from raw columns, with like error rates in each group.
+
+    `protected` and `transfer_to` name columns of X, which are null where they are not known. They
+    are never inputs, so predicting does not need them. The positive class is the later in order.
+    """
+
+    def __init__(
+        self,
+        protected: str | None = None,
+        transfer_to: str | None = None,
+        *,
+        equalise: str = "false_positives",
+        head: str = "mmd",
+        fairness_weight: float = 1.0,
+        transfer_weight: float = 1.0,
+        dimensions: int = 64,
+        steps: int = 800,
+        seed: int = 0,
+    ) -> None:
+        self.protected, self.transfer_to, self.equalise, self.head = (
+            protected,
+            transfer_to,
+            equalise,
+            head,
+        )
+        self.fairness_weight, self.transfer_weight = fairness_weight, transfer_weight
+        self.dimensions, self.steps, self.seed = dimensions, steps, seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        from synthlake.fairness.network import Examples, train
+
+        settings = checked(FairSettings, self.get_params())
+        frame, labels = features_and_labels(X, y)
+        frame, named = frame.rename(columns=str), [settings.protected, settings.transfer_to]
+        require_columns(list(frame.columns), protected=named[:1], transfer_to=named[1:])
+        codes, self.classes_ = two_classes(labels)
+        source, target = (group_codes(frame, name)[0] for name in named)
+        self.domain_, rows = encoded(frame.drop(columns=[name for name in named if name]))
+        with threads_for(self.domain_.layout):
+            self.weights_ = train(
+                Examples(rows.codes, codes, source, target), self.domain_.layout, settings
+            )
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        positive = chances(self.weights_, self.domain_.layout, encode_like(self.domain_, X))
+        return np.column_stack([1 - positive, positive])
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """A folder of JSON and safetensors. It was fitted on real rows with no privacy."""
+        check_is_fitted(self)
+        classes = {"values": self.classes_.tolist(), "type": self.classes_.dtype.str}
+        about = {"kind": KIND, "settings": self.get_params(), "classes": classes}
+        storage.save(Path(path), about, self.domain_, self.weights_, overwrite)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        about, domain, weights = storage.load(Path(path), KIND)
+        model = cls(**about["settings"])
+        model.classes_ = np.array(about["classes"]["values"], about["classes"]["type"])
+        model.domain_, model.weights_ = domain, weights
+        return model
+
+
+def two_classes(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    codes, classes = frames.class_codes(labels)
+    if len(classes) != 2:
+        raise DataError(f"The target has {len(classes):,} classes, and this takes two. Merge them.")
+    return codes, classes
+
+
+def group_codes(frame: pd.DataFrame, name: str | None) -> tuple[np.ndarray, list[Any]]:
+    """Each row's group, with -1 where it is not known, and the groups."""
+    if name is None:
+        return np.full(len(frame), -1), []
+    codes, groups = pd.factorize(frame[name], sort=True)
+    if not 2 <= len(groups) <= MAX_GROUPS:
+        raise DataError(
+            f"{name!r} has {len(groups):,} groups, and needs from 2 to {MAX_GROUPS}. Cut a number "
+            "into ranges, and use null where the group is not known."
+        )
+    return codes, groups.tolist()
+
+
+def encoded(features: pd.DataFrame) -> tuple[Domain, Rows]:
+    if not features.shape[1]:
+        raise DataError("No column is left to predict from. Pass more than the protected ones.")
+    rows: pa.Table = frames.to_arrow(features)
+    table = LocalTable.keyed(rows, seeded_keys(0))
+    domain = discover(table, NoGuarantee(), {}).binned(BINS, MAX_WIDTH)
+    return domain, Rows.join(table.gather(domain.encode))
+
+
+def encode_like(domain: Domain, features: Any) -> np.ndarray:
+    table = LocalTable.keyed(features_like(features, domain.schema), seeded_keys(0))
+    return Rows.join(table.gather(domain.encode)).codes
+
+
+def chances(weights: Weights, layout: Layout, codes: np.ndarray) -> np.ndarray:
+    """Of the positive class. It needs no torch, so a Spark task starts scoring at once."""
+    flat = (codes + layout.starts).ravel()
+    starts = np.arange(len(codes) + 1) * codes.shape[1]
+    hot = sparse.csr_array(
+        (np.ones(len(flat), np.float32), flat, starts), (len(codes), layout.width)
+    )
+    hidden = np.maximum(hot @ weights["inward"] + weights["hidden_bias"], 0)
+    return special.expit((hidden @ weights["task"] + weights["bias"]).astype(float))

@@ -1,0 +1,148 @@
+"""synthlake fairness: train the fair classifier on a table, or run the transfer experiment."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from synthlake.config import FairnessSettings, FairSettings
+from synthlake.domain import types
+from synthlake.engines import frames
+from synthlake.engines.engine import at_most
+from synthlake.engines.tables import seeded_keys
+from synthlake.errors import ConfigError, SynthlakeError
+from synthlake.evaluation.groups import GroupMetrics
+from synthlake.fairness import study
+from synthlake.fairness.classifier import FairClassifier, group_codes, two_classes
+from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.sources import open_source
+from synthlake.model.plan import require_columns
+from synthlake.progress import Progress
+from synthlake.tracking.models import claim_name, log_classifier, register
+from synthlake.tracking.runs import Run, experiment_id, start_run
+from synthlake.workflows.outputs import Summary, claim_output, require_source
+
+TRAINING_CELLS = 20_000_000  # far more than the steps read, so a larger table is sampled
+
+
+def run(settings: FairnessSettings) -> Summary:
+    require_source(settings.source)
+    output = (
+        claim_output(settings.output, settings.overwrite, settings.source)
+        if settings.output
+        else None
+    )
+    progress = Progress(settings.quiet)
+    with progress.phase("open"):
+        frame, about = _open(settings)
+    if settings.register_as:
+        claim_name(settings.register_as)
+    name = "fairness study" if settings.study else "fair classifier"
+    with start_run(name, experiment_id(settings.experiment)) as tracked, progress.phase("train"):
+        tracked.log(
+            settings.model_dump(include={*FairSettings.model_fields, "target", "study"}) | about
+        )
+        found = (
+            _study(frame, settings, output, tracked, progress)
+            if settings.study
+            else _train(frame, settings, tracked)
+        )
+        return found | {"MLflow run": tracked.location}
+
+
+def _open(settings: FairnessSettings) -> tuple[pd.DataFrame, dict[str, object]]:
+    source = open_source(settings.source, settings.csv, seeded_keys(settings.seed), settings.filter)
+    table, named = source.typed_like(None), settings.attributes
+    require_columns(
+        table.schema.names,
+        columns=settings.columns or [],
+        target=[settings.target],
+        protected=named,
+    )
+    require_columns(named, against_rest=list(settings.against_rest))
+    table = table.select(
+        list(dict.fromkeys([*(settings.columns or table.schema.names), settings.target, *named]))
+    )
+    most, count = TRAINING_CELLS / len(table.schema), table.count()
+    if count > most and settings.transfer_to:
+        # A plain sample would lose most of the few rows whose attribute is known.
+        unknown, known = table.by_null(settings.transfer_to)
+        parts = [
+            at_most(unknown, count, most),
+            at_most(known, known.count(), max(most * known.count() / count, 20_000)),
+        ]
+    else:
+        parts = [at_most(table, count, most)]
+    frame = pd.concat([frames.to_pandas(part.local().rows) for part in parts], ignore_index=True)
+    for name, value in settings.against_rest.items():
+        (typed,) = types.typed([value], name, table.schema.field(name).type).to_pylist()
+        if not (same := frame[name].isin([typed])).any():
+            raise ConfigError(f"No row has {value!r} in {name!r}. Check `against_rest`.")
+        frame[name] = pd.Series(np.where(same, str(value), f"not {value}")).where(
+            frame[name].notna()
+        )
+    frame = frame.dropna(subset=settings.target)
+    two_classes(frame[settings.target])
+    for name in named:
+        group_codes(frame, name)
+    return frame, {"source": source.name, "source_version": source.version}
+
+
+def _train(frame: pd.DataFrame, settings: FairnessSettings, tracked: Run) -> Summary:
+    held = np.random.default_rng(settings.seed).random(len(frame)) < settings.holdout
+    labels, given = (
+        frame.pop(settings.target),
+        settings.model_dump(include=set(FairSettings.model_fields)),
+    )
+    fair, plain = (
+        FairClassifier(**given | changes).fit(frame[~held], labels[~held])
+        for changes in ({}, {"fairness_weight": 0, "transfer_weight": 0})
+    )
+    uri = log_classifier(tracked, fair)
+    found = {"Model": register(uri, settings.register_as) if settings.register_as else uri}
+    truth = (labels[held] == fair.classes_[1]).to_numpy(bool)
+    for suffix, title, model in (("", "", fair), ("_plain", ", without the heads", plain)):
+        said = model.predict_proba(frame[held])[:, 1] > 0.5
+        tracked.log(metrics={f"accuracy{suffix}": np.mean(said == truth)})
+        for role, name in zip(("protected", "transfer_to"), settings.attributes, strict=False):
+            codes, groups = group_codes(frame, name)
+            scored = GroupMetrics.of(groups, codes[held], truth, said)
+            tracked.log(
+                metrics={f"{role}.{key}{suffix}": gap.value for key, gap in scored.gaps.items()}
+            )
+            found[f"By {name}{title}"] = repr(scored)
+    return found | {
+        "Note": f"The positive class is {fair.classes_[1]}. The model has no privacy guarantee."
+    }
+
+
+def _study(
+    frame: pd.DataFrame,
+    settings: FairnessSettings,
+    output: DeltaTable | None,
+    tracked: Run,
+    progress: Progress,
+) -> Summary:
+    from synthlake.engines.spark import tasks_as_done
+    from synthlake.report.fairness import transfer_plots
+
+    trials, done = {str(trial): trial for trial in study.trials(settings)}, {}
+    for key, outcome in tasks_as_done(
+        get_session(), partial(study.run_trial, frame, settings), trials
+    ):
+        if isinstance(outcome, str):
+            raise SynthlakeError(f"{key} failed: {outcome}")
+        done[key] = outcome
+        progress.step(len(done), len(trials))
+    results = pd.concat([done[key] for key in trials], ignore_index=True)
+    verdict = "\n".join(study.verdict(results))
+    tracked.save("verdict.txt", verdict)
+    tracked.client.log_table(tracked.id, results, "results.json")
+    for name, (_, rows) in zip(
+        ("forward", "reverse"), results.groupby("source", sort=False), strict=True
+    ):
+        tracked.client.log_figure(tracked.id, transfer_plots(rows), f"{name}.png")
+    if output:
+        output.publish(get_session().createDataFrame(results), settings.overwrite, tracked.id)
+    return {"Transfer": verdict, "Results": f"{output or 'results.json'}, and the run's two plots"}
