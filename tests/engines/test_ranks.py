@@ -1,5 +1,6 @@
 """Training on several ranks, on rows that stream, and with no step that waits for the host."""
 
+import os
 import re
 from collections import Counter
 
@@ -38,55 +39,51 @@ def domain():
     return quick_fit(BANK, "tvae", target="mortgage").domain
 
 
-def everything_on_a_rank():
-    """One loop with every check, since each launch takes seconds. It is pickled by value."""
-    seeded = type("Seeded", (), {k: v for k, v in vars(SeededSource).items() if callable(v)})
+def everything_on_a_rank(run):
+    """One loop with every check, since each launch takes seconds."""
+    found, space = {}, Space(run.layout)
+    units = np.unique(run.rows.units)
+    found["units"] = summed(torch.tensor(len(units)), run.ranks).numpy()
 
-    def loop(run):
-        found, space = {}, Space(run.layout)
-        units = np.unique(run.rows.units)
-        found["units"] = summed(torch.tensor(len(units)), run.ranks).numpy()
+    sizes, noises = [], []
+    for _, batch, noise in dpgan.batches(run, space, GradientNoise(0.1, 3, 400), 50, 300):
+        sizes.append(batch.stop - batch.start)
+        noises.append(noise.release(torch.zeros(50)))
+    found["sizes"] = summed(torch.tensor(sizes), run.ranks).numpy()
+    found["noise"] = summed(torch.stack(noises), run.ranks).numpy()
 
-        sizes, noises = [], []
-        for _, batch, noise in dpgan.batches(run, space, GradientNoise(0.1, 3, 400), 50, 300):
-            sizes.append(batch.stop - batch.start)
-            noises.append(noise.release(torch.zeros(50)))
-        found["sizes"] = summed(torch.tensor(sizes), run.ranks).numpy()
-        found["noise"] = summed(torch.stack(noises), run.ranks).numpy()
+    # With every row in each batch and the same noise, the ranks must not show at all.
+    randomness.SOURCE = SeededSource()
+    torch.manual_seed(0)
+    trained = dpgan._train(dpgan.Options(steps=10), GradientNoise(1, 3, 10), 3000, run)
+    found |= {f"dpgan.{name}": value for name, value in trained.items()}
+    data = pategan.Data(space, run.rows)
+    teacher = pategan.Teachers.of_class(data, run.rows.unit_numbers(), 1, 1, run.ranks)
+    found["teacher"] = teacher.means.numpy()
+    votes, counts = VoteNoise(1, np.full(2, 512)), np.full(2, 50)
+    pategan._train(pategan.Options(rounds=2), votes, counts, counts / 5, run)
 
-        # With every row in each batch and the same noise, the ranks must not show at all.
-        randomness.SOURCE = seeded()
+    found["apart"] = np.zeros(0)
+    for method in ("adsgan", "autoregressive", "ctgan", "tvae"):
+        module, steps = find(method), (5,) * (method in ("ctgan", "tvae"))
         torch.manual_seed(0)
-        trained = dpgan._train(dpgan.Options(steps=10), GradientNoise(1, 3, 10), 3000, run)
-        found |= {f"dpgan.{name}": value for name, value in trained.items()}
-        data = pategan.Data(space, run.rows)
-        teacher = pategan.Teachers.of_class(data, run.rows.unit_numbers(), 1, 1, run.ranks)
-        found["teacher"] = teacher.means.numpy()
-        votes, counts = VoteNoise(1, np.full(2, 512)), np.full(2, 50)
-        pategan._train(pategan.Options(rounds=2), votes, counts, counts / 5, run)
-
-        found["apart"] = np.zeros(0)
-        for method in ("adsgan", "autoregressive", "ctgan", "tvae"):
-            module, steps = find(method), (5,) * (method in ("ctgan", "tvae"))
-            torch.manual_seed(0)
-            if module is autoregressive:
-                weights = masked.train(module.Options(steps=5), module.structure(run.layout), run)
-            else:
-                weights = module._train(module.Options(steps=5), *steps, run)
-            weights.pop("class_out", None)  # which tvae shifts afterwards, on each rank's rows
-            own = torch.cat([torch.tensor(array).ravel().float() for array in weights.values()])
-            gap = (summed(own.clone(), run.ranks) / run.ranks - own).abs().max()
-            found["apart"] = np.append(found["apart"], gap)
-        return found
-
-    return loop
+        if module is autoregressive:
+            weights = masked.train(module.Options(steps=5), module.structure(run.layout), run)
+        else:
+            weights = module._train(module.Options(steps=5), *steps, run)
+        weights.pop("class_out", None)  # which tvae shifts afterwards, on each rank's rows
+        own = torch.cat([torch.tensor(array).ravel().float() for array in weights.values()])
+        gap = (summed(own.clone(), run.ranks) / run.ranks - own).abs().max()
+        found["apart"] = np.append(found["apart"], gap)
+    return found
 
 
-def test_two_ranks_sample_add_noise_and_learn_as_one_does(spark, domain):
+def test_two_ranks_sample_add_noise_and_learn_as_one_does(spark, domain, monkeypatch, pytestconfig):
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath), os.pathsep)
     keys = seeded_keys(0)
     frame = spark.createDataFrame(BANK.append_column("who", pa.array(np.arange(3000) % 1000)))
     table = SparkTable.keyed(frame, keys).in_units("who", None, keys).select(BANK.schema.names)
-    launch = Launch(everything_on_a_rank(), domain.layout, 0, TrainingSettings(processes=2))
+    launch = Launch(everything_on_a_rank, domain.layout, 0, TrainingSettings(processes=2))
     two = table.launch(launch, domain.encode, QUIET)
     one = table.local().launch(launch, domain.encode, QUIET)
     for found in (one, two):

@@ -128,6 +128,13 @@ def test_the_rebalance_job(run_job, mlflow):
     assert files == {"comparison.json", "curves.png", "scores.png"}
 
 
+def test_the_fairness_job(run_job, mlflow):
+    run_job("fairness", protected="region")
+    model = mlflow.pyfunc.load_model("models:/main.synthlake.fair_classifier@current")
+    mlflow.clear_active_model()
+    assert model.metadata.signature.inputs.input_names() == ["age", "income", "marital"]
+
+
 def test_each_dependency_is_in_the_runtime_or_among_the_wheels():
     has, lacks = ((ROOT / "runtime" / f"{n}.txt").read_text().split() for n in ("has", "lacks"))
     for needed in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:

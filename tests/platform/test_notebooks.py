@@ -50,3 +50,8 @@ def test_rare_classes(execute, customers, spark, tmp_path):
     assert "lowest expected cost" in verdict
     assert scores.count() == 4
     assert len({row["count"] for row in counts.collect()}) == 1
+
+
+def test_fairness(execute):
+    plain, fair = execute("fairness", rows="5000")
+    assert fair.metrics["fpr_gap"] < plain.metrics["fpr_gap"]

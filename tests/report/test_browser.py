@@ -1,9 +1,6 @@
 """The pages in a real browser, with the network off."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 import synthlake
 from synthlake.report.pages import statement
@@ -11,20 +8,6 @@ from synthlake.report.sweep import SweepReport
 from tests.support import quick_fit
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on PATH")
-    quiet = [
-        "--disable-gpu",
-        "--disable-quic",
-        "--disable-background-networking",
-        "--disable-component-update",
-    ]
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=quiet)
 
 
 @pytest.fixture
@@ -48,7 +31,9 @@ def fitted():
     bank = synthlake.simulated_bank(6000).rename(columns={"balance": "残高(円)", "job": MARKUP})
     bank["region"] = bank["region"].replace({"capital": "普通", "north": "</span><script>"})
     model = quick_fit(bank[:4000], "privbayes", epsilon=3, target="mortgage")
-    return model, synthlake.evaluate(bank[:4000], bank[4000:], model.sample(4000), "mortgage")
+    return model, synthlake.evaluate(
+        bank[:4000], bank[4000:], model.sample(4000), "mortgage", protected="region"
+    )
 
 
 def test_the_report(show, fitted):
@@ -64,6 +49,7 @@ def test_the_report(show, fitted):
             "普通",
             "</span><script>",
             "fresh real rows",
+            "Share of 普通",
             "Where the budget went",
         )
     )
@@ -98,6 +84,10 @@ def test_the_sweep_report(show):
         result("$8$", 0.85),
         result("$8$", 0.851),
     ]
-    page = show(SweepReport(results).html("bank"))
+    copy = result("copy", 0.9) | {"method": "adsgan"}
+    copy["metrics"]["identifiability"] = 0.96
+    page = show(SweepReport([*results, copy]).html("bank"))
+    assert page.inner_text(".lead").startswith("The most useful is dpgan")
+    assert "Too near the real rows to release: adsgan" in page.inner_text("#verdict")
     assert "AUC rises from 0.605 to 0.851" in page.inner_text("#verdict")
     assert {MARKUP, "$8$"} <= set(page.locator("svg text").all_text_contents())

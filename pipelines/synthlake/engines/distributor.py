@@ -38,7 +38,7 @@ def launch(
             return cast(Weights, distributor.run(_train, job, files))
     except (RuntimeError, PySparkException, Py4JJavaError) as error:
         listener.write(str(error))
-        causes = [name for name in listener.errors if name != "ChildFailedError"]
+        causes = [name for name in listener.failures if name != "ChildFailedError"]
         raise SetupError(
             f"A training process failed ({', '.join(causes[:3]) or 'killed'}). Check "
             "that each has enough memory, a GPU or core of its own, and a torch that runs."
@@ -84,7 +84,7 @@ class _Listener(io.TextIOBase):
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self.errors: dict[str, None] = {}
+        self.failures: dict[str, None] = {}
 
     def write(self, line: Any) -> int:
         kind, _, rest = line.strip().partition(" ")
@@ -94,5 +94,5 @@ class _Listener(io.TextIOBase):
             self._reporter.say(rest)
         elif os.environ.get("SYNTHLAKE_SHOW_ERRORS"):
             sys.stderr.write(line)
-        self.errors |= dict.fromkeys(re.findall(r"\b(\w+(?:Error|CheckFailed)):", line))
+        self.failures |= dict.fromkeys(re.findall(r"\b(\w+(?:Error|CheckFailed)):", line))
         return len(line)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
+from synthlake.evaluation.risk import MARGINS
 from synthlake.report import pages, plot
 from synthlake.report.run import TITLES
 
@@ -63,15 +64,25 @@ class SweepReport:
             if len(members) > 1:
                 span = f"{symbol} goes from {members[0].value} to {members[-1].value}"
                 lines.append(f"{method}, as {span}: {'; '.join(filter(None, trends))}.")
-        scored = [s for s in self.settings if self.use in s.means]
-        lead = f"No fit has a defined {TITLES[self.use]}."
+        near = [
+            s
+            for s in self.settings
+            if s.means.get("identifiability", 0)
+            > s.means.get("identifiability_real", 1) + MARGINS["identifiability"]
+        ]
+        scored = [s for s in self.settings if self.use in s.means and s not in near]
+        private = [s for s in scored if "epsilon" in s.means]
+        lead = f"No fit is far enough from the real rows and has a defined {TITLES[self.use]}."
         if scored:
-            best = max(scored, key=lambda s: s.means[self.use])
+            best = max(private or scored, key=lambda s: s.means[self.use])
             lead = (
-                f"The most useful is {best.method} at {best.label}: {TITLES[self.use]} "
-                f"{best.means[self.use]:.3f}, against "
+                f"The most useful{' private fit' * bool(private)} is {best.method} at "
+                f"{best.label}: {TITLES[self.use]} {best.means[self.use]:.3f}, against "
                 f"{best.means[self.use + '_real']:.3f} for real rows."
             )
+        if near:
+            named = ", ".join(f"{s.method} at {s.label}" for s in near)
+            lines.insert(0, f"Too near the real rows to release: {named}.")
         failed = [f"{len(self.failures)} fits failed; run again to retry them."] * bool(
             self.failures
         )

@@ -52,7 +52,9 @@ def experiment_id(name: str | None) -> str:
         files = (
             Path(uri.removeprefix("sqlite:///")).resolve().with_name("mlruns") if local else None
         )
-        return str(client.create_experiment(name, files and files.as_uri()))
+        # Without this tag, MLflow's pages open on traces and prompts instead of runs.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        return str(client.create_experiment(name, files and files.as_uri(), tags))
     except mlflow.MlflowException as error:
         cause = error.message.splitlines()[0][:200]
         raise SetupError(f"MLflow is not usable: {cause} Check MLFLOW_TRACKING_URI.") from None

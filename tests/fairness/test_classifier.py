@@ -1,0 +1,167 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pyspark.sql import functions as F
+from sklearn.model_selection import cross_val_score
+
+import synthlake
+from synthlake.fairness import FairClassifier, group_metrics, network
+from synthlake.lakehouse.delta import DeltaTable
+from tests.support import command, runs
+
+CONF = Path(__file__).parents[2] / "conf"
+
+
+def applicants(size, seed):
+    """The job gives sex away and the area race, and both tilt the outcome."""
+    rng = np.random.default_rng(seed)
+    sex, race, skill = rng.random(size) < 0.5, rng.random(size) < 0.3, rng.normal(size=size)
+    rows = {
+        "skill": pd.Series((skill * 10).round()).astype("Int32").mask(rng.random(size) < 0.02),
+        "job": np.where(sex ^ (rng.random(size) < 0.1), "a", "b"),
+        "area": np.where(race ^ (rng.random(size) < 0.1), "c", "d"),
+        "sex": np.where(sex, "f", "m"),
+        "race": race,
+    }
+    y = np.where(2 * skill + 1.5 * sex + 1.5 * race + rng.logistic(size=size) > 1.5, "yes", "no")
+    return pd.DataFrame(rows), pd.Series(y)
+
+
+X, Y = applicants(8000, 0)
+ASKED, TRUTH = applicants(20_000, 1)
+
+
+def scored(model, by):
+    said = model.predict(
+        ASKED.drop(columns=[model.protected, model.transfer_to or model.protected])
+    )
+    return group_metrics(ASKED.assign(y=TRUTH, said=said), "y", "said", by).metrics
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return FairClassifier("sex", "race", fairness_weight=0, transfer_weight=0).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("head", "equalise", "gap"),
+    [
+        ("mmd", "false_positives", "fpr_gap"),
+        ("mmd", "odds", "odds_gap"),
+        ("mmd", "parity", "parity_gap"),
+        ("adversarial", "false_positives", "fpr_gap"),
+    ],
+)
+def test_a_head_narrows_its_gap_and_keeps_accuracy(plain, head, equalise, gap):
+    found = scored(
+        FairClassifier("sex", head=head, equalise=equalise).fit(X.drop(columns="race"), Y), "sex"
+    )
+    assert found[gap] < 0.6 * scored(plain, "sex")[gap]
+    assert found["accuracy"] > scored(plain, "sex")["accuracy"] - 0.03 > 0.7
+
+
+def test_an_attribute_that_few_rows_have_is_protected_too(plain):
+    few = X.assign(race=X["race"].astype("boolean").where(X.groupby("race").cumcount() < 300))
+    assert (
+        scored(FairClassifier("sex", "race").fit(few, Y), "race")["fpr_gap"]
+        < 0.6 * scored(plain, "race")["fpr_gap"]
+    )
+
+
+def test_the_transfer_head_brings_the_two_domains_together():
+    in_target = X["area"] == "c"
+    rows = X.assign(sex=X["sex"].mask(in_target), race=X["race"].astype("boolean").where(in_target))
+    apart = []
+    for weight in (0, 1):
+        model = FairClassifier("sex", "race", fairness_weight=0, transfer_weight=weight).fit(
+            rows, Y
+        )
+        chances = pd.Series(model.predict_proba(X)[:, 1])[Y == "no"]
+        apart.append(abs(chances[in_target].mean() - chances[~in_target].mean()))
+    assert apart[1] < 0.6 * apart[0]
+
+
+def test_the_gradient_is_reversed():
+    rows = torch.ones(2, requires_grad=True)
+    (3 * network.Reversed.apply(rows, 0.5)).sum().backward()
+    assert rows.grad.tolist() == [-1.5, -1.5]
+
+
+def test_it_is_a_scikit_learn_estimator_and_saves_as_data(plain, tmp_path):
+    assert (
+        cross_val_score(FairClassifier("sex", steps=60), X, Y, cv=2, scoring="roc_auc").min() > 0.8
+    )
+    plain.save(tmp_path / "model")
+    odd = ASKED[:50].assign(job="unheard of", skill=ASKED["skill"][:50].astype(float)).iloc[:, ::-1]
+    for again in (FairClassifier.load(tmp_path / "model"), pickle.loads(pickle.dumps(plain))):
+        assert (again.predict_proba(odd) == plain.predict_proba(odd)).all()
+        assert set(again.predict(odd)) == {"yes", "no"}
+    with pytest.raises(synthlake.SynthlakeError, match="is a fair classifier"):
+        synthlake.load(tmp_path / "model")
+    with pytest.raises(synthlake.SynthlakeError, match=r"lacks the columns \['job'\]"):
+        plain.predict(ASKED.drop(columns="job"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "y", "cause"),
+    [
+        ({"protected": "Sex"}, Y, "Did you mean 'sex'"),
+        ({"protected": "skill"}, Y, "needs from 2 to 30"),
+        ({"protected": "sex", "dimensions": 8}, Y, "greater than or equal to 32"),
+        ({"protected": "sex"}, Y.index % 3, "3 classes"),
+        ({"protected": "sex"}, Y[1:], "one label a row"),
+    ],
+)
+def test_bad_input_names_the_cause(settings, y, cause):
+    with pytest.raises(synthlake.SynthlakeError, match=cause):
+        FairClassifier(**settings).fit(X, y)
+
+
+def test_the_command_logs_a_model_that_scores_a_spark_table(mlflow, spark):
+    X.assign(y=Y).to_csv("rows.csv", index=False)
+    summary = command("fairness --source rows.csv --target y --protected sex --transfer-to race")
+    metrics = runs(mlflow)[0].data.metrics
+    assert metrics["protected.fpr_gap"] < metrics["protected.fpr_gap_plain"] / 2
+    assert "accuracy" in summary["By race"]
+    score = mlflow.pyfunc.spark_udf(spark, summary["Model"])
+    frame = spark.createDataFrame(ASKED[["skill", "job", "area"]][:500].astype({"skill": float}))
+    frame = frame.withColumn("skill", F.nanvl("skill", F.lit(None)).cast("int"))
+    found = frame.select(score(F.struct(*frame.columns)).alias("p")).toPandas()["p"]
+    expected = (
+        mlflow.pyfunc.load_model(summary["Model"])
+        .unwrap_python_model()
+        .model.predict_proba(ASKED[:500])
+    )
+    mlflow.clear_active_model()
+    np.testing.assert_allclose(found, expected[:, 1], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("adult", "adult.data.gz"), ("compas", "compas-two-years.csv.gz")]
+)
+def test_the_papers_experiment_from_its_config(mlflow, data, name, file, monkeypatch):
+    from synthlake.engines import spark
+
+    if name == "adult":  # COMPAS goes through Spark's tasks
+        monkeypatch.setattr(
+            spark, "tasks_as_done", lambda _, task, items: ((k, task(v)) for k, v in items.items())
+        )
+    text = (CONF / f"fairness-{name}.yml").read_text().split("study:")[0].replace("steps: 400", "")
+    Path("short.yml").write_text(
+        text + "steps: 10\nstudy: {weights: [1], target_rows: [50], repeats: 2}"
+    )
+    summary = command("fairness --config short.yml --output ./results --source", data / file)
+    assert "race to sex, 50 rows a group: the transfer head" in summary["Transfer"]
+    results = DeltaTable.at("./results").read().toPandas()
+    assert len(results) == 2 * 4 * 2 * 2
+    assert (
+        results.query("weight == 0").groupby(["source", "repeat"])["accuracy"].nunique().max() == 1
+    )
+    files = {
+        file.path for file in mlflow.MlflowClient().list_artifacts(runs(mlflow)[0].info.run_id)
+    }
+    assert {"forward.png", "reverse.png"} <= files
