@@ -67,8 +67,10 @@ def _name(dtype: Any) -> str:
     return "string[pyarrow]" if dtype == "string[pyarrow]" else str(dtype)
 
 
-def _series(field: pa.Field, column: pa.ChunkedArray) -> pd.Series:
+def _series(field: pa.Field, column: pa.ChunkedArray) -> pd.Series | np.ndarray:
     name = (field.metadata or {}).get(DTYPE, b"").decode()
+    if name in ("float64", "int64") and not column.null_count:  # a Series each is slow when wide
+        return column.to_numpy()
     if name == "arrow":
         return column.to_pandas(types_mapper=pd.ArrowDtype)
     if name == "object":

@@ -59,6 +59,7 @@ def search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, 
     else:
         import faiss
 
+        faiss.cvar.distance_compute_blas_threshold = 1  # its other path is four times slower
         centre = np.median(among[:: len(among) // 64 + 1], axis=0)
         single = np.subtract(among, centre, out=np.empty(among.shape, np.float32))
 

@@ -20,7 +20,7 @@ from synthlake.methods.neural.parts import Adam, Average, slow_waves
 
 BATCH, GROUP_ROWS = 384, 128
 CUTS = torch.linspace(-2, 2, 5)  # of the task's logit; MMD compares the share of rows above each
-MMD_GAIN, ADVERSARY_GAIN = 20, 1  # so that a weight of 1 suits both kinds of head
+MMD_GAIN, ADVERSARY_GAIN = 20, 3  # so that a weight of 1 suits both kinds of head
 TRUE_CLASSES = {"false_positives": [[0]], "odds": [[0], [1]], "parity": [[0, 1]]}
 
 
@@ -53,19 +53,21 @@ class Head(nn.Module):
         self.sets, self.weight, self.adversary = sets, weight, None
         if settings.head == "adversarial":
             self.adversary = nn.Sequential(
-                nn.Linear(settings.dimensions, 32), nn.ReLU(), nn.Linear(32, len(sets))
+                nn.Linear(settings.dimensions + len(CUTS), 32), nn.ReLU(), nn.Linear(32, len(sets))
             )
 
     def forward(self, hidden: Tensor, above: Tensor, pace: float) -> Tensor:
-        """Of each drawn group: `hidden` is rows × dimensions, and `above` is two halves × cuts."""
+        """Both are group × row × feature: the representation, and the task's side of each cut."""
         if self.adversary is None:
-            means = torch.stack([above[groups].mean(0) for groups in self.sets])
+            halves = above.unflatten(1, (2, -1)).mean(2)
+            means = torch.stack([halves[groups].mean(0) for groups in self.sets])
             gaps = means - means.mean(0)
             # The product of two halves' gaps is unbiased, where a square would also punish spread.
             return MMD_GAIN * self.weight * pace * 4 * (gaps[:, 0] * gaps[:, 1]).mean()
-        losses = []
+        # With the representation alone, the network learns to dodge the adversary, not to forget.
+        losses, seen = [], torch.cat([hidden.tanh(), 4 * above - 2], 2)
         for number, groups in enumerate(self.sets):
-            rows = Reversed.apply(hidden[groups].flatten(0, 1), ADVERSARY_GAIN * self.weight * pace)
+            rows = Reversed.apply(seen[groups].flatten(0, 1), ADVERSARY_GAIN * self.weight * pace)
             losses.append(cross_entropy(self.adversary(rows), torch.full((len(rows),), number)))
         return torch.stack(losses).mean()
 
@@ -103,12 +105,7 @@ def _train(examples: Examples, layout: Layout, settings: FairSettings) -> Weight
         hidden = torch.addmm(network["hidden_bias"], hot, basis @ network["inward"]).relu()
         logits = hidden @ network["task"] + network["bias"]
         loss = binary_cross_entropy_with_logits(logits[:BATCH], labels[index[:BATCH]])
-        above = (
-            (3 * (logits[BATCH:, None] - CUTS))
-            .sigmoid()
-            .view(len(groups), 2, GROUP_ROWS // 2, len(CUTS))
-            .mean(2)
-        )
+        above = (3 * (logits[BATCH:].view(len(groups), GROUP_ROWS, 1) - CUTS)).sigmoid()
         for head in heads:
             loss = loss + head(
                 hidden[BATCH:].view(len(groups), GROUP_ROWS, size), above, min(1, 5 * step / steps)

@@ -130,7 +130,7 @@ def resample_frame(frame: pd.DataFrame, settings: ResampleSettings) -> tuple[pd.
     found = resample_rows(frames.to_arrow(frame), settings, ids)
     new, real = frames.to_pandas(found.new.select(range(frame.shape[1]))), frame
     new.columns = frame.columns
-    for name, dtype in frame.dtypes.items():
+    for (name, dtype), made in zip(frame.dtypes.items(), new.dtypes, strict=True):
         if isinstance(dtype, pd.CategoricalDtype):  # a synthesizer may add a label for rare ones
             added = new[name].cat.categories.difference(dtype.categories)
             wider = (
@@ -142,7 +142,7 @@ def resample_frame(frame: pd.DataFrame, settings: ResampleSettings) -> tuple[pd.
                 pd.Categorical(new[name].astype(object), dtype=wider),
                 real.astype({name: wider}),
             )
-        elif new[name].dtype != dtype:
+        elif made != dtype:
             new[name] = new[name].astype(dtype)
     real = real if found.kept.all() else real[found.kept]
     both = pd.concat([real, new] if len(new) else [real], ignore_index=True)
