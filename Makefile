@@ -4,7 +4,7 @@ VOLUME ?= /Volumes/main/synthlake/files
 WHEELS ?= dist/wheels
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-runtime lint wheels
+.PHONY: demo test test-runtime test-wheel lint wheels
 
 demo: $(VENV)/.installed
 	$(BIN)/synthlake demo
@@ -14,6 +14,9 @@ test: $(VENV)/.installed
 
 test-runtime:
 	$(MAKE) test PYTHON=python3.12 VENV=.venv-runtime PINS="--constraint runtime/has.txt"
+
+test-wheel: $(VENV)/.installed
+	PATH="$(abspath $(BIN)):$$PATH" UV_NATIVE_TLS=1 tests/install.sh
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -1,12 +1,16 @@
 """The manual's examples run."""
 
 import re
+import shlex
+import sys
+import types
 from pathlib import Path
 
 import pytest
 import yaml
 
 import synthlake
+from synthlake import cli, methods
 from synthlake.config import SynthesizeSettings, checked
 
 ROOT = Path(__file__).parents[1]
@@ -53,3 +57,21 @@ def test_yaml_examples_are_valid_settings(code):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\(([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_method_in_contributing_works(monkeypatch):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.S)
+    monkeypatch.setitem(sys.modules, "independent", module := types.ModuleType("independent"))
+    exec(code, vars(module))
+    monkeypatch.setitem(methods.METHODS, "independent", "independent")
+    table = synthlake.simulated_bank(9000)[["age", "mortgage"]]
+    model = synthlake.fit(table, "independent", quiet=True)
+    assert model.epsilon == pytest.approx(1)
+    assert model.sample(5000).mean().tolist() == pytest.approx(table.mean().tolist(), rel=0.05)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_commands_parse_and_name_configs_that_exist(page):
+    lines = re.findall(r"^synthlake ([a-z]+ .*)", page.read_text(), re.M)
+    parsed = [vars(cli._parser().parse_args(shlex.split(line))) for line in lines]
+    assert all((ROOT / flags.get("config", "")).exists() for flags in parsed)

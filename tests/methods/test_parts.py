@@ -9,9 +9,12 @@ from torch.nn.functional import softplus
 
 import synthlake
 from synthlake.benchmark.entries import ABLATIONS, PAPER
+from synthlake.domain import discover
 from synthlake.domain.layout import Rows
 from synthlake.engines.local import LocalTable
 from synthlake.methods import dpgan, privbayes
+from synthlake.methods.counting.measured import Level, Measurements
+from synthlake.methods.counting.mixture import Mixture
 from synthlake.methods.counting.pairs import count_pairs
 from synthlake.methods.neural.adversary import Adversary
 from synthlake.methods.neural.critic import SmallCritic
@@ -192,3 +195,49 @@ def test_each_ablation_changes_the_model():
         for change in ABLATIONS.values()
     }
     assert len(samples) == len(ABLATIONS)
+
+
+@pytest.mark.parametrize("method", ["privbayes", "tvae"])
+def test_a_large_tables_domain_comes_from_a_sample_and_is_scaled_up(method, monkeypatch):
+    monkeypatch.setattr(discover, "SAMPLE_ROWS", 15_000)
+    table, seen, total = pd.concat([BANK] * 50), [], LocalTable.total
+    monkeypatch.setattr(
+        LocalTable, "total", lambda own, count: seen.append(own.count()) or total(own, count)
+    )
+    model = quick_fit(table, method, **{"epsilon": 3000} if method in PRIVATE else {})
+    assert seen[0] == seen[1] < 70_000
+    assert model.domain.features[3].weights[:2] == pytest.approx(
+        np.bincount(table["mortgage"]), rel=0.03
+    )
+
+
+def test_the_mixtures_pair_gradient_matches_finite_differences(encoded):
+    layout, rng = encoded[0], np.random.default_rng(0)
+    counts = count_pairs(layout, encoded[1].codes)
+    singles = layout.class_shares[:, None] * layout.shares * 64
+    measured, mixture = Measurements(layout, singles, 64, 1e9), Mixture(layout, singles, 3, rng)
+    asked = [
+        (Level(layout, counts, bins, 3), *pair) for bins in (2, 8) for pair in ((0, 1), (1, 2))
+    ]
+    for level, left, right in asked:
+        measured.add(level, left, right, level.block(left, right), 64)
+
+    def loss():
+        weights, tables = mixture.parameters()
+        total = 0
+        for level, left, right in asked:
+            one, other = (
+                tables.astype(float) @ level.pool[:, level.span(f)] for f in (left, right)
+            )
+            total += (
+                np.square(
+                    (weights[:, :, None] * one).mT @ other - level.block(left, right) / 64
+                ).sum()
+                / 2
+            )
+        return total
+
+    slopes = mixture.gradients(measured.evidence(), 0)[0] * mixture.parameters()[0][:, None]
+    step, before = (0.003 * np.sign(slopes)).astype("f"), loss()
+    mixture._own.value += step
+    assert loss() - before == pytest.approx((slopes * step).sum(), rel=0.02)

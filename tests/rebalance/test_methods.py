@@ -223,3 +223,13 @@ def test_the_neighbour_search_is_exact(width, k, stretch, ties):
     exact = cdist(points, points) + np.diag(np.full(500, np.inf))
     np.testing.assert_allclose(distances, np.sort(exact)[:, :k], rtol=1e-5)
     np.testing.assert_allclose(distances, np.take_along_axis(exact, found, 1))
+
+
+def test_many_equal_rows_are_found_as_each_others_neighbours():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(400, 12))[rng.zipf(1.5, 4000).clip(max=399)]
+    distances, found = neighbours.among_themselves(points, 4)
+    exact = cdist(points, points) + np.diag(np.full(4000, np.inf))
+    np.testing.assert_allclose(distances, np.sort(exact)[:, :4])
+    np.testing.assert_allclose(distances, np.take_along_axis(exact, found, 1))
+    assert all(len(set(row)) == 4 for row in found)

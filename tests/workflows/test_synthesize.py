@@ -318,3 +318,20 @@ def test_rules_and_a_unit_through_the_command_line(mlflow, spark):
     assert len(made) == pytest.approx(6000, rel=0.15)
     assert made["customer"].is_unique
     assert (made["a.b"].min(), set(made["a_b"] % 0.5)) == (30, {0})
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--help",
+        "synthesize --source a.b --output c --epsilon 0",
+        "synthesize --source a.b --output c --method dpgann",
+        "rebalance --source a.b --output c --target y --method smot",
+        "evaluate --train ./nowhere --test b --synthetic c",
+    ],
+)
+def test_help_and_config_errors_load_no_heavy_library(line):
+    arguments = [sys.executable, "-X", "importtime", "-m", "synthlake", *line.split()]
+    done = subprocess.run(arguments, capture_output=True, text=True)
+    assert "usage: " in done.stdout or "\nerror: " in done.stderr
+    assert "numpy" not in done.stderr

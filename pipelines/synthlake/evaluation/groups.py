@@ -49,10 +49,10 @@ class GroupMetrics:
     @property
     def gaps(self) -> dict[str, Score]:
         false, true, parity = map(self._gap, RATES)
-        odds = next((gap for gap in (false, true) if not gap.defined), None) or Score(
-            *np.max([[gap.value, gap.low, gap.high] for gap in (false, true)], axis=0).tolist(),
-            why=false.why or true.why,
-        )
+        odds = true if false.defined else false
+        if false.defined and true.defined:
+            ends = max(false.low, true.low), max(false.high, true.high)
+            odds = Score(max(false.value, true.value), *ends, why=false.why or true.why)
         return dict(zip(GAPS, (false, true, odds, parity), strict=True))
 
     @property

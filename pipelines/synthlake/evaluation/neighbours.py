@@ -49,13 +49,46 @@ def search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, 
     """The distances and numbers of each query's `k` nearest rows, nearest first."""
     if not among.shape[1]:
         among, queries = np.zeros((len(among), 1)), np.zeros((len(queries), 1))
+    if len(among) * len(queries) <= 100 * FEW_PAIRS:
+        return _search(among, queries, k)
+    # A tree cannot split equal rows, and some tables are mostly those. At most k of them matter.
+    kept: np.ndarray | slice
+    asking: np.ndarray | slice
+    answer: np.ndarray | slice
+    kept = asking = answer = slice(None)
+    if _often_repeat(among):
+        order, firsts = _sorted_into_equals(among)
+        kept = order[np.arange(len(order)) - np.flatnonzero(firsts)[firsts.cumsum() - 1] < k]
+    if _often_repeat(queries):
+        order, firsts = _sorted_into_equals(queries)
+        asking, answer = order[firsts], (firsts.cumsum() - 1)[np.argsort(order)]
+    distances, found = _search(among[kept], queries[asking], k)
+    return distances[answer], np.arange(len(among))[kept][found[answer]]
+
+
+def _often_repeat(points: np.ndarray) -> bool:
+    return bool(_sorted_into_equals(points[:: len(points) // 1000 + 1])[1].mean() < 0.98)
+
+
+def _sorted_into_equals(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order that brings equal rows together, and which rows in it differ from the one before."""
+    order = np.argsort(np.einsum("ij,j->i", points, np.sqrt(np.arange(points.shape[1]) + np.pi)))
+    firsts = np.ones(len(order), bool)
+    for start in range(1, len(order), BLOCK):
+        rows = points[order[start - 1 : start + BLOCK]]
+        firsts[start : start + BLOCK] = (rows[1:] != rows[:-1]).any(1)
+    return order, firsts
+
+
+def _search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     if _suits_a_tree(among, queries, k):
         from scipy.spatial import KDTree
 
         tree = KDTree(among, 32, balanced_tree=False)
 
         def ask(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return tuple(tree.query(block, range(1, k + 1)))
+            distances, found = tree.query(block, range(1, k + 1))
+            return distances, found
     else:
         import faiss
 

@@ -1,7 +1,7 @@
 """A figure with its 95% interval and its two yardsticks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -45,6 +45,16 @@ def wilson(hits: float, size: int, z: float = Z) -> Score:
     middle = (value + z**2 / (2 * size)) / (1 + z**2 / size)
     half = z * math.sqrt(value * (1 - value) / size + (z / (2 * size)) ** 2) / (1 + z**2 / size)
     return Score(value, max(min(middle - half, value), 0), min(max(middle + half, value), 1))
+
+
+def half_interval(figures: Iterable[float]) -> float:
+    """Half of the 95% interval of the mean of some repeats, leaving out any that are undefined."""
+    from scipy.special import stdtrit
+
+    known = [figure for figure in figures if not math.isnan(figure)]
+    if len(known) < 2:
+        return math.nan
+    return float(stdtrit(len(known) - 1, 0.975) * np.std(known, ddof=1) / math.sqrt(len(known)))
 
 
 def bootstrap_error(measure: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:

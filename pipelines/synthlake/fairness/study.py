@@ -5,10 +5,10 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from synthlake.config import FairnessSettings
 from synthlake.evaluation.groups import GroupMetrics
+from synthlake.evaluation.score import half_interval
 from synthlake.fairness.classifier import chances, encode_like, encoded, group_codes, two_classes
 
 ARMS = ("source only", "target only", "both", "both with transfer")
@@ -29,8 +29,8 @@ def trials(settings: FairnessSettings) -> list[Trial]:
     assert settings.study and settings.transfer_to
     pair = (settings.protected, settings.transfer_to)
     return [
-        Trial(*direction, arm, repeat)
-        for direction, arm, repeat in product(
+        Trial(source, target, arm, repeat)
+        for (source, target), arm, repeat in product(
             (pair, pair[::-1]), ARMS, range(settings.study.repeats)
         )
     ]
@@ -88,10 +88,6 @@ def run_trial(frame: pd.DataFrame, settings: FairnessSettings, trial: Trial) -> 
 def _first(codes: np.ndarray, rows: int) -> np.ndarray:
     """The attribute, known only for the first `rows` of each group."""
     return np.where(pd.Series(codes).groupby(codes).cumcount() < rows, codes, -1)
-
-
-def half_interval(figures: pd.Series) -> float:
-    return float(stats.t.ppf(0.975, figures.count() - 1) * figures.sem())
 
 
 def transfer_effects(results: pd.DataFrame) -> pd.DataFrame:

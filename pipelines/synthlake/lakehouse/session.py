@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -53,7 +53,7 @@ def get_session() -> "SparkSession":
 
 
 def is_ours(spark: "SparkSession") -> bool:
-    return spark.conf.get(OURS, None) == "true"
+    return not on_databricks() and spark.conf.get(OURS, None) == "true"
 
 
 def _start_local() -> "SparkSession":
@@ -82,7 +82,7 @@ def _start_local() -> "SparkSession":
             ) from None
 
 
-def local_settings() -> dict[str, str]:
+def local_settings() -> dict[str, Any]:
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ["PYSPARK_PYTHON"] = sys.executable
     # TorchDistributor starts `python` and `torchrun` by name.

@@ -4,10 +4,12 @@ A line in METHODS enrols it in the API, the command line, the sweep and the shar
 """
 
 import importlib
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from synthlake.errors import ConfigError, suggest
-from synthlake.methods.contract import Method
+
+if TYPE_CHECKING:  # a wrong name is refused before even NumPy loads
+    from synthlake.methods.contract import Method
 
 METHODS = {
     "marginals": "synthlake.methods.marginals",
@@ -25,7 +27,11 @@ BASELINES = {
 }
 
 
-def find(name: str) -> Method:
+def require_known(name: str) -> None:
     if name not in METHODS | BASELINES:
         raise ConfigError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
-    return cast(Method, importlib.import_module((METHODS | BASELINES)[name]))
+
+
+def find(name: str) -> "Method":
+    require_known(name)
+    return cast("Method", importlib.import_module((METHODS | BASELINES)[name]))

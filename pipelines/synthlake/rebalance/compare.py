@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import stats
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import StratifiedKFold
 
@@ -14,6 +13,7 @@ from synthlake.config import RebalanceSettings
 from synthlake.engines import frames
 from synthlake.errors import DataError, SynthlakeWarning
 from synthlake.evaluation import trees
+from synthlake.evaluation.score import half_interval
 from synthlake.rebalance import local
 from synthlake.rebalance.estimators import AnomalyBaseline, UnderBagging
 from synthlake.rebalance.features import Features
@@ -162,17 +162,13 @@ def summarise(results: dict[str, list[Fold]]) -> pd.DataFrame:
     rows = {}
     for approach, folds in results.items():
         figures = pd.DataFrame([fold.figures for fold in folds])
-        rows[approach] = pd.concat([figures.mean(), figures.apply(half_interval).add_suffix("_ci")])
+        rows[approach] = pd.concat([figures.mean(), figures.apply(_over_folds).add_suffix("_ci")])
     return pd.DataFrame(rows).T.sort_values("expected_cost").rename_axis("approach")
 
 
-def half_interval(figures: pd.Series) -> float:
-    """Folds share training rows, so the variance is widened as in Nadeau and Bengio (2003)."""
-    if (count := figures.count()) < 2:
-        return np.nan
-    return float(
-        stats.t.ppf(0.975, count - 1) * figures.std() * np.sqrt(1 / count + 1 / (count - 1))
-    )
+def _over_folds(figures: pd.Series) -> float:
+    """Folds share training rows, so the interval is widened as in Nadeau and Bengio (2003)."""
+    return half_interval(figures) * float(np.sqrt(1 + len(figures) / (len(figures) - 1)))
 
 
 def verdict(results: dict[str, list[Fold]]) -> str:
@@ -188,6 +184,6 @@ def verdict(results: dict[str, list[Fold]]) -> str:
         f"against {means[plain]:.3g} for {plain!r}"
     )
     saving = costs[plain] - costs[best]
-    if saving.mean() <= half_interval(saving):
+    if saving.mean() <= _over_folds(saving):
         return f"No need to resample: {lead}, but that is within chance."
     return f"{lead}, by more than chance."

@@ -24,7 +24,8 @@ class Features:
     def of(rows: pa.Table, settings: ResampleSettings) -> "Features":
         skipped = {settings.target, settings.time, *settings.ignore}
         skipped |= set(identifiers(rows)) - set(settings.categorical)
-        numbers, labels = [], []
+        numbers: list[int] = []
+        labels: list[int] = []
         for index, field in enumerate(rows.schema):
             if field.name in skipped or not (parts := types.parts(field.type)):
                 continue

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from synthlake.fairness.study import ARMS, half_interval
+from synthlake.evaluation.score import half_interval
+from synthlake.fairness.study import ARMS
 from synthlake.report.plot import COLOURS
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import stats
 
 from synthlake.evaluation.risk import MARGINS
+from synthlake.evaluation.score import half_interval
 from synthlake.report import pages, plot
 from synthlake.report.run import TITLES
 
@@ -135,12 +135,7 @@ def _summarise(method: str, vary: str, value: str, fits: list[dict[str, float]])
     for metrics in fits:
         for name, figure in metrics.items():
             found[name].append(figure)
-    errors = {
-        name: float(stats.t.ppf(0.975, len(seen) - 1) * np.std(seen, ddof=1) / len(seen) ** 0.5)
-        if len(seen) > 1
-        else 0.0
-        for name, seen in found.items()
-    }
+    errors = {name: half_interval(seen) if len(seen) > 1 else 0.0 for name, seen in found.items()}
     return Setting(
         method, vary, value, len(fits), {n: float(np.mean(s)) for n, s in found.items()}, errors
     )

@@ -7,14 +7,12 @@ from synthlake.lakehouse.sources import open_source
 from synthlake.progress import Progress
 from synthlake.report.run import run_report
 from synthlake.tracking.runs import experiment_id, start_run
-from synthlake.workflows.outputs import Summary, claim_report, require_source, write_report
+from synthlake.workflows.outputs import Summary, claim_report, write_report
 
 
 def run(settings: EvaluateSettings) -> Summary:
     progress, report = Progress(settings.quiet), claim_report(settings.report)
     names = {"train": settings.train, "test": settings.test, "synthetic": settings.synthetic}
-    for name in names.values():
-        require_source(name)
     with progress.phase("open"):
         keys = seeded_keys(0)
         sources = [open_source(name, settings.csv, keys) for name in names.values()]

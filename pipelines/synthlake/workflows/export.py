@@ -17,7 +17,7 @@ from synthlake.progress import Progress
 from synthlake.report.pages import statement
 from synthlake.tracking.models import open_model
 from synthlake.tracking.runs import load_mlflow
-from synthlake.workflows.outputs import Summary, require_source
+from synthlake.workflows.outputs import Summary
 
 # What a spreadsheet would run as a formula. A plain signed number is safe.
 FORMULA = r"^([=@\t\r]|[-+].*[^\d.\s-])"
@@ -28,7 +28,6 @@ def run(settings: ExportSettings) -> Summary:
     folder = Path(settings.folder).resolve()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ConfigError(f"{folder} is not empty. Export to a fresh folder.")
-    require_source(settings.table)
     table = DeltaTable.at(settings.table)
     version, tracked = _origin(table)
     model = open_model(tracked.data.tags["model_uri"])

@@ -21,13 +21,12 @@ from synthlake.model.plan import require_columns
 from synthlake.progress import Progress
 from synthlake.tracking.models import claim_name, log_classifier, register
 from synthlake.tracking.runs import Run, experiment_id, start_run
-from synthlake.workflows.outputs import Summary, claim_output, require_source
+from synthlake.workflows.outputs import Summary, claim_output
 
 TRAINING_CELLS = 20_000_000  # far more than the steps read, so a larger table is sampled
 
 
 def run(settings: FairnessSettings) -> Summary:
-    require_source(settings.source)
     output = (
         claim_output(settings.output, settings.overwrite, settings.source)
         if settings.output
@@ -96,7 +95,7 @@ def _train(frame: pd.DataFrame, settings: FairnessSettings, tracked: Run) -> Sum
         settings.model_dump(include=set(FairSettings.model_fields)),
     )
     fair, plain = (
-        FairClassifier(**given | changes).fit(frame[~held], labels[~held])
+        FairClassifier(**given).set_params(**changes).fit(frame[~held], labels[~held])
         for changes in ({}, {"fairness_weight": 0, "transfer_weight": 0})
     )
     uri = log_classifier(tracked, fair)

@@ -18,16 +18,14 @@ from synthlake.progress import Progress
 from synthlake.rebalance import methods
 from synthlake.rebalance.resample import resample
 from synthlake.tracking.runs import Run, experiment_id, start_run
-from synthlake.workflows.outputs import Summary, claim_output, require_source
+from synthlake.workflows.outputs import Summary, claim_output
 
 COMPARED_CELLS = 10_000_000  # every task holds the table, so a larger one is sampled
 REAL = "The output holds real rows, and rows made from them. Protect it like the source."
 
 
 def run(settings: RebalanceSettings) -> Summary:
-    methods.find(settings.method)
     approaches = _approaches(settings) if settings.compare else []
-    require_source(settings.source)
     output = (
         claim_output(settings.output, settings.overwrite, settings.source)
         if settings.output

@@ -27,7 +27,6 @@ from synthlake.workflows.outputs import (
     Summary,
     claim_output,
     claim_report,
-    require_source,
     write_report,
 )
 
@@ -45,7 +44,6 @@ class Trial:
 def run(settings: SweepSettings) -> Summary:
     trials, progress = _trials(settings), Progress(settings.quiet)
     report = claim_report(settings.report)
-    require_source(settings.source)
     output = claim_output(settings.output, True, settings.source)
     with progress.phase("open"):
         source, table, count = _open(settings, next(iter(trials.values())).plan)

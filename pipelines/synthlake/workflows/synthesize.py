@@ -28,7 +28,7 @@ from synthlake.report.run import run_report, verdict
 from synthlake.tracking.models import claim_name, discard_model, log_model, register
 from synthlake.tracking.runs import Run, experiment_id, start_run
 from synthlake.workflows import gates
-from synthlake.workflows.outputs import Summary, claim_output, overlap, require_source
+from synthlake.workflows.outputs import Summary, claim_output, overlap
 
 
 @dataclass
@@ -42,7 +42,6 @@ class Evidence:
 def run(settings: SynthesizeSettings) -> Summary:
     plan, progress = Plan.of(settings), Progress(settings.quiet)
     gates.check_gates(settings, plan.method.PRIVATE)
-    require_source(settings.source)
     output = claim_output(settings.output, settings.overwrite, settings.source)
     folder = _model_folder(settings, output)
     with progress.phase("open"):

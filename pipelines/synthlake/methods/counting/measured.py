@@ -70,8 +70,8 @@ class Measurements:
         layout, (_, lefts, rights) = self._layout, zip(*keys, strict=True)
         first, end = layout.span(min(lefts)).start, layout.span(max(lefts)).stop
         partners = np.flatnonzero(np.isin(layout.owner, rights))
-        places = np.arange(len(self.singles) * (end - first) * len(partners))
-        places = places.reshape(len(self.singles), end - first, -1)
+        shape = len(self.singles), end - first, len(partners)
+        places = np.arange(np.prod(shape)).reshape(shape)
         entries, cells, shares, weights, taken = [], [], [], [], 0
         for level, left, right in keys:
             blocks, precisions = zip(*self._pairs[level, left, right], strict=True)

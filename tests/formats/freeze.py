@@ -1,0 +1,86 @@
+"""Saves a small model of each kind, and a ledger, from simulated data.
+
+Run `python -m tests.formats.freeze` when a format or a method is new. It replaces nothing.
+"""
+
+import json
+import warnings
+from dataclasses import fields
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import synthlake
+from synthlake import methods
+from synthlake.config import BudgetSettings
+from synthlake.fairness import FairClassifier
+from synthlake.lakehouse import budgets
+from synthlake.model import storage
+
+SMALL = {"hidden": 8, "bins": 8, "components": 8, "clusters": 4, "steps": 300}
+OPTIONS = {
+    "tvae": {"encoding": "modes"},
+    "decaf": {"graph": {"mortgage": ["age", "marital"]}, "protected": "marital"},
+}
+
+
+def customers():
+    rows = synthlake.simulated_bank(6000)
+    return rows[["age", "marital", "income", "mortgage"]].assign(
+        customer_id=np.arange(6000),
+        fee=[Decimal(int(count)) / 2 * Decimal("1.00") for count in rows["products"]],
+        opened=pd.Timestamp("2020-01-01") + pd.to_timedelta(rows["tenure_months"], "h"),
+    )
+
+
+def profile(rows):
+    """What a model's rows are like, which no later version may change."""
+    flags = [
+        rows["mortgage"],
+        rows["age"] > 40,
+        rows["income"].isna(),
+        rows["marital"] == "married",
+    ]
+    flags += [rows["fee"] > 1, rows["opened"].dt.hour > 11]
+    flags = np.array(flags, float)
+    return (flags @ flags.T / len(rows)).round(4).ravel().tolist()
+
+
+def freeze():
+    rows, here = customers(), Path(__file__).parent
+    folder = here / f"models-{storage.FORMAT}"
+    for name in (name for name in methods.METHODS if not (folder / name).exists()):
+        method = methods.find(name)
+        small = {f.name: SMALL[f.name] for f in fields(method.Options) if f.name in SMALL}
+        model = synthlake.fit(
+            rows,
+            name,
+            8 if method.PRIVATE else None,
+            target="mortgage",
+            options=small | OPTIONS.get(name, {}),
+            rules=[{"range": {"column": "age", "min": 21}}],
+        )
+        model.save(folder / name)
+        expected = {"epsilon": model.epsilon, "profile": profile(model.sample(20_000, source=rows))}
+        (folder / f"{name}.json").write_text(json.dumps(expected))
+    if not (folder / "fair_classifier").exists():
+        model = FairClassifier("marital", dimensions=32).fit(
+            rows.drop(columns="mortgage"), rows["mortgage"]
+        )
+        model.save(folder / "fair_classifier")
+        rows[:20].assign(chance=model.predict_proba(rows[:20])[:, 1]).to_parquet(
+            folder / "scored.parquet"
+        )
+    if not (ledger := here / f"ledger-{budgets.FORMAT}").exists():
+        stored = budgets.StoredLedger(BudgetSettings(name="bank", ledger=str(ledger)))
+        stored.charge(1.5, 1e-9, "marginals", "first")
+        stored.charge(40, 1e-8, "sweep", "second", "sweep")
+        for checksum in [*ledger.rglob(".*.crc"), *here.glob(".*.lock")]:
+            checksum.unlink()
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    freeze()
