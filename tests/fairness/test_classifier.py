@@ -113,6 +113,7 @@ def test_it_is_a_scikit_learn_estimator_and_saves_as_data(plain, tmp_path):
         ({"protected": "skill"}, Y, "needs from 2 to 30"),
         ({"protected": "sex", "dimensions": 8}, Y, "greater than or equal to 32"),
         ({"protected": "sex"}, Y.index % 3, "3 classes"),
+        ({"protected": "sex"}, Y.mask(X["sex"] == "f", "yes"), "no rates to compare"),
         ({"protected": "sex"}, Y[1:], "one label a row"),
     ],
 )

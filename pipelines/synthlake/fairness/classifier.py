@@ -60,7 +60,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.dimensions, self.steps, self.seed = dimensions, steps, seed
 
     def fit(self, X: Any, y: Any) -> Self:
-        from synthlake.fairness.network import Examples, train
+        from synthlake.fairness.network import TRUE_CLASSES, Examples, train
 
         settings = checked(FairSettings, self.get_params())
         frame, labels = features_and_labels(X, y)
@@ -68,6 +68,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         require_columns(list(frame.columns), protected=named[:1], transfer_to=named[1:])
         codes, self.classes_ = two_classes(labels)
         source, target = (group_codes(frame, name)[0] for name in named)
+        for name, groups in zip(settings.attributes, (source, target), strict=False):
+            for classes in TRUE_CLASSES[settings.equalise]:
+                if len(np.unique(groups[(groups >= 0) & np.isin(codes, classes)])) < 2:
+                    raise DataError(
+                        f"Only one group of {name!r} has rows of the class "
+                        f"{self.classes_[classes[0]]}, so there are no rates to compare. Add rows."
+                    )
         self.domain_, rows = encoded(frame.drop(columns=[name for name in named if name]))
         with threads_for(self.domain_.layout):
             self.weights_ = train(

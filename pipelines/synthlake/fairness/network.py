@@ -81,10 +81,12 @@ def train(examples: Examples, layout: Layout, settings: FairSettings) -> Weights
 def _train(examples: Examples, layout: Layout, settings: FairSettings) -> Weights:
     rng, size = np.random.default_rng(settings.seed), settings.dimensions
     groups, heads = _heads(examples, settings)
-    basis = _basis(layout)
+    own, waves = _inputs(layout)
+    spread = 0.3 / len(layout.sizes) ** 0.5
     network = nn.ParameterDict(
         {
-            "inward": torch.randn(basis.shape[1], size) * 0.3 / len(layout.sizes) ** 0.5,
+            "codes": torch.randn(layout.width, size) * spread,
+            "waves": torch.randn(waves.shape[1], size) * spread,
             "hidden_bias": torch.zeros(size),
             "task": torch.randn(size) / size**0.5,
             "bias": torch.tensor(examples.labels.mean()).float().logit().reshape(1),
@@ -102,7 +104,8 @@ def _train(examples: Examples, layout: Layout, settings: FairSettings) -> Weight
         ]
         index = torch.from_numpy(np.concatenate(picks))
         hot = torch.zeros(len(index), layout.width).scatter_(1, flat[index], 1.0)
-        hidden = torch.addmm(network["hidden_bias"], hot, basis @ network["inward"]).relu()
+        inward = torch.addmm(own * network["codes"], waves, network["waves"])
+        hidden = torch.addmm(network["hidden_bias"], hot, inward).relu()
         logits = hidden @ network["task"] + network["bias"]
         loss = binary_cross_entropy_with_logits(logits[:BATCH], labels[index[:BATCH]])
         above = (3 * (logits[BATCH:].view(len(groups), GROUP_ROWS, 1) - CUTS)).sigmoid()
@@ -113,7 +116,8 @@ def _train(examples: Examples, layout: Layout, settings: FairSettings) -> Weight
         adam.minimise(loss, min(1, 2 * (1 - step / steps)))
         average.update()
     weights = average.weights()
-    return weights | {"inward": basis.numpy() @ weights["inward"]}
+    folded = own.numpy() * weights.pop("codes") + waves.numpy() @ weights.pop("waves")
+    return weights | {"inward": folded}
 
 
 def _heads(examples: Examples, settings: FairSettings) -> tuple[list[np.ndarray], nn.ModuleList]:
@@ -133,8 +137,7 @@ def _heads(examples: Examples, settings: FairSettings) -> tuple[list[np.ndarray]
     return (groups if heads else []), heads
 
 
-def _basis(layout: Layout) -> Tensor:
-    """Codes × inputs. Each code has an input, and a number's bins also share a few slow waves."""
-    waves = block_diag(*map(slow_waves, layout.sizes, layout.ordered))
-    own = np.diag(np.where(waves.any(1), 0.5, 1))
-    return torch.tensor(np.hstack([own, waves[:, waves.any(0)]]), dtype=torch.float32)
+def _inputs(layout: Layout) -> tuple[Tensor, Tensor]:
+    """How much each code's own weights count, and the slow waves that a number's bins share."""
+    waves = torch.tensor(block_diag(*map(slow_waves, layout.sizes, layout.ordered))).float()
+    return 1 - 0.5 * waves.any(1, keepdim=True), waves[:, waves.any(0)]

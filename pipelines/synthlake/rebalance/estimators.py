@@ -17,8 +17,6 @@ from synthlake.evaluation.threads import in_parallel
 from synthlake.evaluation.view import View
 from synthlake.rebalance import local, removal
 
-TARGET = "\0target"
-
 
 class Resampler(BaseEstimator):
     """Any method of `synthlake.resample`. Afterwards `outcome_` has the counts and the copies."""
@@ -41,16 +39,18 @@ class Resampler(BaseEstimator):
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        given = self.get_params(deep=False)
+        frame, labels = features_and_labels(X, y)
+        given, target = self.get_params(deep=False), "y"
+        while target in frame.columns:
+            target += "_"
         more = given.pop("settings") or {}
-        settings = checked(ResampleSettings, given | more | {"target": TARGET})
+        settings = checked(ResampleSettings, given | more | {"target": target})
         if settings.mark:
             raise ConfigError("Marks would become features here. Use synthlake.resample for them.")
-        frame, labels = features_and_labels(X, y)
-        table = pd.concat([frame, labels.rename(TARGET)], axis=1)
+        table = pd.concat([frame, labels.rename(target)], axis=1)
         both, self.outcome_ = local.resample_frame(table, settings)
         self.outcome_.warn(self.method)
-        labels, rows = both.pop(TARGET).rename(labels.name), both.set_axis(frame.columns, axis=1)
+        labels, rows = both.pop(target).rename(labels.name), both.set_axis(frame.columns, axis=1)
         return (
             rows if isinstance(X, pd.DataFrame) else rows.to_numpy(),
             labels if isinstance(y, pd.Series) else labels.to_numpy(),
