@@ -38,5 +38,7 @@ refusal=$("${job[@]}" --quiet 2>&1) && exit 1
 grep -q 'with its `local` extra' <<<"$refusal"
 
 uv pip install --quiet "synthlake[local] @ $package"
+python -c "import synthlake as s; s.fit(s.simulated_bank(9000), 'privbayes', quiet=True,
+    budget={'name': 'bank', 'ledger': './ledger'})"  # with no Spark session running yet
 "${job[@]}" --quiet
 test -f made/_delta_log/00000000000000000000.json -a -f made_model/model.json

@@ -97,8 +97,9 @@ class StoredLedger:
         """
         from pyspark.sql import functions as F
 
+        spark = get_session()  # before any column is made, which needs one to be running
         columns = [F.lit(value).alias(name) for name, value in entry.items()]
-        row = get_session().range(0, 1, 1, 1).select(*columns, F.current_timestamp().alias("time"))
+        row = spark.range(0, 1, 1, 1).select(*columns, F.current_timestamp().alias("time"))
         version = {"txnAppId": f"synthlake:{self.name}", "txnVersion": str(earlier + 1)}
         self.table.write(row, "append", entry["run_id"], **version)
 
