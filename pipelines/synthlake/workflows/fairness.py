@@ -89,7 +89,7 @@ def _open(settings: FairnessSettings) -> tuple[pd.DataFrame, dict[str, object]]:
 
 
 def _train(frame: pd.DataFrame, settings: FairnessSettings, tracked: Run) -> Summary:
-    held = np.random.default_rng(settings.seed).random(len(frame)) < settings.holdout
+    held = np.random.default_rng([settings.seed, 1]).random(len(frame)) < settings.holdout
     labels, given = (
         frame.pop(settings.target),
         settings.model_dump(include=set(FairSettings.model_fields)),
