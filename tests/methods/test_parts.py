@@ -153,9 +153,7 @@ def linked():
 )
 def test_a_dependence_is_learned(method, options):
     table, budget = linked(), {"epsilon": 4} if method in PRIVATE else {}
-    short = {"pategan": {"rounds": 50}, "marginals": {}, "privbayes": {}}.get(
-        method, {"steps": 400}
-    )
+    short = {"pategan": {}, "marginals": {}, "privbayes": {}}.get(method, {"steps": 400})
     made = synthlake.fit(
         table, method, target="flag", options=short | options, quiet=True, **budget
     ).sample(4000, source=table)

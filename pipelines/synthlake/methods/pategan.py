@@ -17,9 +17,9 @@ from synthlake.domain.layout import Rows
 from synthlake.methods.contract import Encoding, Job, Request, Training, Weights, option
 from synthlake.methods.neural.critic import SmallCritic
 from synthlake.methods.neural.feed import Noise, on_device
-from synthlake.methods.neural.generator import Generator, sample_generator
+from synthlake.methods.neural.generator import NOISE, Generator, harden, sample_generator
 from synthlake.methods.neural.parts import Adam, Average, summed
-from synthlake.methods.neural.space import Data
+from synthlake.methods.neural.space import Data, Space
 from synthlake.privacy.training import VoteNoise
 
 PRIVATE = True
@@ -27,6 +27,7 @@ TEACHER_CELLS = 4_000_000  # bounds the tensor of one class's teachers
 FAKE_ROWS, BLOCK = 1536, 8192
 STEPS = 3  # of the student, and of the generator, in each round
 GAIN = 3  # votes lean only a little either way, so the soft labels magnify them
+COVERAGE = 0.02
 
 
 @dataclass(frozen=True)
@@ -129,9 +130,18 @@ def _train(
             )
         for _ in range(STEPS):
             some = torch.randint(space.classes, (256,), device=run.device)
-            generator_adam.minimise(-student(generator.fake(some), some).mean())
+            shares, offsets = generator(torch.randn(256, NOISE, device=run.device), some)
+            score = student(harden(space, shares, offsets), some).mean()
+            generator_adam.minimise(-score - COVERAGE * _coverage(space, shares, some))
         average.update()
     return average.weights()
+
+
+def _coverage(space: Space, shares: Tensor, classes: Tensor) -> Tensor:
+    """Falls as a class drops a code. No query would then ask about it, so it would be lost."""
+    hot = torch.eye(space.classes, device=shares.device)[classes]
+    means = hot.T @ shares / hot.sum(0)[:, None].clamp(min=1)
+    return (space.prior.exp() * (means + 1e-6).log()).sum(1).mean()
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
