@@ -76,7 +76,8 @@ def measure(run, steps):
         with run.timed("sample marginals"):
             run.write(model.sample_spark(spark, run.rows))
     if "smote" in steps:
-        rare = run.stored("rare", table.where(~F.col("defaulted") | (F.rand(0) < 0.2)))
+        flipped = F.rand(0) < 0.01 / table.agg(F.avg(F.col("defaulted").cast("int"))).first()[0]
+        rare = run.stored("rare", table.withColumn("defaulted", F.col("defaulted") & flipped))  # 1%
         with run.timed("smote"):
             run.write(synthlake.resample(rare, "defaulted", "smote"))
     for method in GANS if "gans" in steps else ():

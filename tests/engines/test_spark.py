@@ -11,7 +11,8 @@ from pyspark.sql import functions as F
 
 import synthlake
 from synthlake.domain import domain
-from synthlake.engines.spark import SparkTable, tasks_as_done
+from synthlake.engines.spark import SparkTable
+from synthlake.engines.spark_tasks import tasks_as_done
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import DataError
 from synthlake.privacy import randomness

@@ -144,13 +144,7 @@ def test_the_command_logs_a_model_that_scores_a_spark_table(mlflow, spark):
 @pytest.mark.parametrize(
     ("name", "file"), [("adult", "adult.data.gz"), ("compas", "compas-two-years.csv.gz")]
 )
-def test_the_papers_experiment_from_its_config(mlflow, data, name, file, monkeypatch):
-    from synthlake.engines import spark
-
-    if name == "adult":  # COMPAS goes through Spark's tasks
-        monkeypatch.setattr(
-            spark, "tasks_as_done", lambda _, task, items: ((k, task(v)) for k, v in items.items())
-        )
+def test_the_papers_experiment_from_its_config(mlflow, data, name, file):
     text = (CONF / f"fairness-{name}.yml").read_text().split("study:")[0].replace("steps: 400", "")
     Path("short.yml").write_text(
         text + "steps: 10\nstudy: {weights: [1], target_rows: [50], repeats: 2}"

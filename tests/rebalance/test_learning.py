@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from imblearn.pipeline import make_pipeline
 from lightgbm import LGBMClassifier
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -39,6 +40,12 @@ def test_a_resampler_works_in_an_imbalanced_learn_pipeline(wrap):
         0.5,
         len(made) - 2000,
     )
+
+
+def test_a_sparse_matrix_is_resampled_too():
+    X, y = gaussians(300, 0.1, 0)
+    made = [rebalance.Resampler().fit_resample(rows, y)[0] for rows in (X, sparse.csr_matrix(X))]
+    np.testing.assert_array_equal(*made)
 
 
 def test_correction_restores_the_rate_after_undersampling():

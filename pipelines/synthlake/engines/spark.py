@@ -1,33 +1,27 @@
 """The engine for a Spark DataFrame. It uses the DataFrame API alone, so it works on Connect."""
 
-import os
-import pickle
 import re
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import pyarrow as pa
-from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-from pyspark.sql.types import AtomicType
+from pyspark.sql.pandas.types import to_arrow_schema
 from threadpoolctl import threadpool_limits
 
 from synthlake.domain.table import add
 from synthlake.engines import distributor, shards
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
 from synthlake.engines.local import LocalTable
-from synthlake.errors import ConfigError, DataError, SynthlakeError
+from synthlake.engines.spark_frames import (
+    hidden_errors,
+)
+from synthlake.engines.spark_tasks import R, T, pack, run_tasks, unpack
+from synthlake.errors import ConfigError
 from synthlake.methods.contract import Reporter, Weights
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 MAX_TASKS = 512  # each task sends the driver one set of counts
 
@@ -107,7 +101,7 @@ class SparkTable:
         yield convert(self._no_rows())
         with hidden_errors():
             for row in self._results(lambda batches: map(convert, batches)).toLocalIterator():
-                yield _unpack(row.result)
+                yield unpack(row.result)
 
     def count(self) -> int:
         with hidden_errors():
@@ -149,131 +143,16 @@ class SparkTable:
     def _run(self, work: Callable[[Iterable[pa.RecordBatch]], Iterable[T]]) -> Iterator[T]:
         with hidden_errors():
             results = self._results(work).collect()
-        return (_unpack(row.result) for row in results)
+        return (unpack(row.result) for row in results)
 
     def _results(self, work: Callable[[Iterable[pa.RecordBatch]], Iterable[Any]]) -> DataFrame:
         def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             with threadpool_limits(1):
                 for result in work(_enlarged(batches)):
-                    yield pa.record_batch({"result": [_pack(result)]})
+                    yield pa.record_batch({"result": [pack(result)]})
 
         frame = self.frame if self.by_unit else self.frame.drop("key")
         return frame.coalesce(MAX_TASKS).mapInArrow(task, "result binary")
-
-
-def is_connect(frame: DataFrame) -> bool:
-    return type(frame).__module__.startswith("pyspark.sql.connect")
-
-
-def quoted(name: str) -> Column:
-    return F.col(f"`{name.replace('`', '``')}`")
-
-
-def numbered_values(frame: DataFrame) -> list[Column]:
-    """Tells rows apart however they are read, at the cost of a shuffle in each pass."""
-    values = [quoted(f.name) for f in frame.schema if isinstance(f.dataType, AtomicType)]
-    return [*values, F.row_number().over(Window.partitionBy(*values).orderBy(F.lit(0)))]
-
-
-def run_tasks(spark: SparkSession, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """One Spark task per item, through a pandas UDF."""
-
-    def run(frames: Iterable[Any]) -> Iterator[Any]:
-        for frame in frames:
-            with threadpool_limits(1):
-                yield frame.assign(result=[_pack(task(items[index])) for index in frame["id"]])
-
-    numbered = spark.range(0, len(items), 1, max(len(items), 1))
-    with hidden_errors():
-        results = numbered.mapInPandas(run, "id long, result binary").collect()
-    return [_unpack(row.result) for row in sorted(results)]
-
-
-def tasks_as_done(
-    spark: SparkSession, task: Callable[[T], R], items: Mapping[str, T]
-) -> Iterator[tuple[str, R | str]]:
-    """Each item's result, or why it failed, as it finishes.
-
-    Every item is a Spark job of its own, so that even a crash loses no other.
-    """
-
-    def guarded(item: T) -> R | str:
-        try:
-            return task(item)
-        except Exception as error:  # only our own messages are known to hold no private value
-            return str(error) if isinstance(error, SynthlakeError) else type(error).__name__
-
-    def run(item: T) -> R | str:
-        try:
-            return run_tasks(spark, guarded, [item])[0]
-        except DataError:
-            return "the task's process died, perhaps for lack of memory"
-
-    slots = spark.range(10**6).select(F.spark_partition_id()).distinct().count()
-    pool = ThreadPoolExecutor(slots)
-    try:
-        pending = {pool.submit(run, item): key for key, item in items.items()}
-        for future in as_completed(pending):
-            yield pending[future], future.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def generate(
-    spark: SparkSession, schema: pa.Schema, chunks: int, make: Callable[[int], pa.RecordBatch]
-) -> DataFrame:
-    """A DataFrame whose numbered chunks are made on the executors."""
-    plain = _plain(schema)
-
-    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for chunk in batch["id"].to_pylist():
-                with threadpool_limits(1):
-                    made = zip(make(chunk).columns, plain.types, strict=True)
-                    columns = [column.cast(kind, safe=False) for column, kind in made]
-                yield pa.record_batch(columns, schema=plain)
-
-    numbered = spark.range(chunks) if chunks > 1 else spark.range(0, chunks, 1, 1)
-    struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
-    return numbered.mapInArrow(run, struct).toDF(*schema.names)
-
-
-def from_arrow(spark: SparkSession, rows: pa.Table) -> DataFrame:
-    plain = _plain(rows.schema)
-    struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
-    cast = rows.rename_columns(plain.names).cast(plain, safe=False)
-    return spark.createDataFrame(cast, struct).toDF(*rows.schema.names)
-
-
-@contextmanager
-def hidden_errors(doing: str = "reading the table") -> Iterator[None]:
-    """Spark's messages can quote a private value, so only the error's class is passed on."""
-    from py4j.protocol import Py4JJavaError
-
-    try:
-        yield
-    except (PySparkException, Py4JJavaError) as error:
-        if os.environ.get("SYNTHLAKE_SHOW_ERRORS"):
-            raise
-        kind = error.getCondition() if isinstance(error, PySparkException) else None
-        raise DataError(
-            f"Spark failed while {doing} ({kind or type(error).__name__}). Its message "
-            "may quote private values, so it shows only with SYNTHLAKE_SHOW_ERRORS=1."
-        ) from None
-
-
-def _plain(schema: pa.Schema) -> pa.Schema:
-    return pa.schema(
-        pa.field(f"c{index}", _spark_type(field.type), field.nullable)
-        for index, field in enumerate(schema)
-    )
-
-
-def _spark_type(kind: pa.DataType) -> pa.DataType:
-    """Spark has no unsigned integers, and its timestamps are in microseconds."""
-    if pa.types.is_timestamp(kind):
-        return pa.timestamp("us", kind.tz and "UTC")
-    return pa.int64() if pa.types.is_unsigned_integer(kind) else kind
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -287,11 +166,3 @@ def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             held, rows = [], 0
     if held:
         yield pa.concat_batches(held)
-
-
-def _pack(value: Any) -> bytes:
-    return zlib.compress(pickle.dumps(value), 1)
-
-
-def _unpack(packed: bytes) -> Any:
-    return pickle.loads(zlib.decompress(packed))

@@ -58,6 +58,7 @@ def features_like(X: Any, schema: pa.Schema) -> pa.Table:
 
 
 def _frame(X: Any) -> pd.DataFrame:
+    X = X.toarray() if hasattr(type(X), "toarray") else X  # as from a OneHotEncoder
     if is_spark(X) or np.ndim(X) != 2:
         raise DataError("Pass a pandas DataFrame, or an array with a row for each sample.")
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()

@@ -66,7 +66,7 @@ def _on_pandas(table: pd.DataFrame, names: list[str], threshold: float | None) -
 
 
 def _on_spark(table: Any, names: list[str], threshold: float | None) -> list[Any]:
-    from synthlake.engines.spark import hidden_errors, quoted
+    from synthlake.engines.spark_frames import hidden_errors, quoted
 
     rows = table.select(*map(quoted, names)).toDF("group", "truth", "said").dropna()
     if threshold is not None:

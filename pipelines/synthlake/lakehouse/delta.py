@@ -147,7 +147,7 @@ class DeltaTable:
             writer.save(self.path)
 
     def publish(self, frame: "DataFrame", overwrite: bool, run_id: str) -> None:
-        from synthlake.engines.spark import hidden_errors
+        from synthlake.engines.spark_frames import hidden_errors
 
         with self.locked(), hidden_errors(f"writing {self}"):
             self.check_free(overwrite)  # another job may have written it since this one began

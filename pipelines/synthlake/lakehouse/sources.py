@@ -1,12 +1,10 @@
 """Open a source so that every pass reads the same rows."""
 
-import importlib
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -56,9 +54,11 @@ class Source:
         text = text.where(np.any([column.is_valid().to_numpy() for column in text.rows.columns], 0))
         if self.condition is None:
             return text
+        from synthlake.engines.spark_frames import hidden_errors
+
         place = f"place_{uuid.uuid4().hex}"
         numbered = text.rows.append_column(place, pa.array(np.arange(text.count())))
-        with _spark().hidden_errors("filtering the table"):
+        with hidden_errors("filtering the table"):
             kept = (
                 _filtered(get_session().createDataFrame(numbered), self.condition)
                 .select(place)
@@ -95,13 +95,10 @@ def open_source(
     if delta.path:
         return Source(delta.path, _from_files(_parquet(delta.path), condition, keys), delta.path)
     # A view has no version to pin, so it is read once and kept on the executors.
-    view = _spark().SparkTable.keyed(_filtered(delta.read(), condition), keys)
+    from synthlake.engines.spark import SparkTable
+
+    view = SparkTable.keyed(_filtered(delta.read(), condition), keys)
     return Source(str(delta), view.frozen(), str(delta))
-
-
-def _spark() -> ModuleType:
-    """Loaded late, so that a text file can be scored without Spark."""
-    return importlib.import_module("synthlake.engines.spark")
 
 
 def _filtered(frame: "DataFrame", condition: str | None) -> "DataFrame":
@@ -136,13 +133,17 @@ def _parquet(path: str) -> "DataFrame":
 
 def _from_files(frame: "DataFrame", condition: str | None, keys: KeySource) -> Engine:
     """Key rows so that the holdout is the same in every pass."""
-    frame, keyed = _filtered(frame, condition), _spark().SparkTable.keyed
+    # Loaded late, so that a text file can be scored without Spark.
+    from synthlake.engines.spark import SparkTable
+    from synthlake.engines.spark_frames import is_connect, numbered_values
+
+    frame = _filtered(frame, condition)
     about = frame.metadataColumn("_metadata")
     if "row_index" in frame.select(about).schema.simpleString():
-        return cast(Engine, keyed(frame, keys, [about["file_path"], about["row_index"]]))
+        return SparkTable.keyed(frame, keys, [about["file_path"], about["row_index"]])
     # Delta gives a row's place only with deletion vectors or row tracking.
-    if _spark().is_connect(frame):  # which may not cache, so equal rows are numbered instead
-        return cast(Engine, keyed(frame, keys, _spark().numbered_values(frame)))
+    if is_connect(frame):  # which may not cache, so equal rows are numbered instead
+        return SparkTable.keyed(frame, keys, numbered_values(frame))
     # Keys go by position in a task, which holds on one machine but not on a cluster that resizes.
-    table = keyed(frame, keys)
-    return cast(Engine, table if is_ours(frame.sparkSession) else table.frozen())
+    table = SparkTable.keyed(frame, keys)
+    return table if is_ours(frame.sparkSession) else table.frozen()

@@ -43,7 +43,7 @@ class Sampler:
         return pa.Table.from_batches(map(self.chunk, range(self.chunks)), self.domain.schema)
 
     def frame(self, spark: SparkSession) -> DataFrame:
-        from synthlake.engines.spark import generate
+        from synthlake.engines.spark_frames import generate
 
         for _, conditions in self.strata:
             if conditions.tests or self.domain.rules:  # refuse here, not from inside a Spark job

@@ -15,7 +15,8 @@ from synthlake.errors import ConfigError
 from synthlake.evaluation import trees
 from synthlake.evaluation.threads import in_parallel
 from synthlake.evaluation.view import View
-from synthlake.rebalance import local, removal
+from synthlake.rebalance import removal
+from synthlake.rebalance.resample import resample
 
 
 class Resampler(BaseEstimator):
@@ -48,7 +49,7 @@ class Resampler(BaseEstimator):
         if settings.mark:
             raise ConfigError("Marks would become features here. Use synthlake.resample for them.")
         table = pd.concat([frame, labels.rename(target)], axis=1)
-        both, self.outcome_ = local.resample_frame(table, settings)
+        both, self.outcome_ = resample(table, settings)
         self.outcome_.warn(self.method)
         labels, rows = both.pop(target).rename(labels.name), both.set_axis(frame.columns, axis=1)
         return (

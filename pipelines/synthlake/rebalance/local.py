@@ -22,9 +22,6 @@ from synthlake.rebalance.outcome import Outcome
 
 
 def check(schema: pa.Schema, settings: ResampleSettings) -> None:
-    methods.find(settings.method)
-    if (settings.options or settings.epsilon) and settings.method in methods.RESAMPLERS:
-        raise ConfigError(f"{settings.method!r} takes no options or epsilon. Synthesizers do.")
     named = settings.model_dump(include={"ignore", "categorical"})
     require_columns(schema.names, target=[settings.target], time=[settings.time], **named)
     parts = types.parts(schema.field(settings.target).type)

@@ -8,13 +8,16 @@ import pyarrow as pa
 
 from synthlake.config import ResampleSettings
 from synthlake.engines.tables import is_spark, require_distinct
-from synthlake.errors import DataError
-from synthlake.rebalance import local
+from synthlake.errors import ConfigError, DataError
+from synthlake.rebalance import local, methods
 from synthlake.rebalance.outcome import Outcome
 
 
 def resample(table: Any, settings: ResampleSettings) -> tuple[Any, Outcome]:
     """The same kind of table back: the real rows that are kept, then the new ones."""
+    methods.find(settings.method)
+    if (settings.options or settings.epsilon) and settings.method in methods.RESAMPLERS:
+        raise ConfigError(f"{settings.method!r} takes no options or epsilon. Synthesizers do.")
     if isinstance(table, pa.Table):
         return local.resample_arrow(table, settings, np.arange(len(table)))
     if not (isinstance(table, pd.DataFrame) or is_spark(table)):

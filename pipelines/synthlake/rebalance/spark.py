@@ -12,7 +12,8 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import AtomicType, DoubleType, FloatType
 
 from synthlake.config import ResampleSettings
-from synthlake.engines.spark import SparkTable, from_arrow, generate, hidden_errors, quoted
+from synthlake.engines.spark import SparkTable
+from synthlake.engines.spark_frames import from_arrow, generate, hidden_errors, quoted
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import DataError
 from synthlake.rebalance import local, methods

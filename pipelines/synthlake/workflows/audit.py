@@ -4,7 +4,7 @@ from functools import partial
 
 from synthlake.audit import attacks
 from synthlake.config import AuditSettings
-from synthlake.engines.spark import run_tasks
+from synthlake.engines.spark_tasks import run_tasks
 from synthlake.errors import SynthlakeError
 from synthlake.lakehouse.session import get_session
 from synthlake.model.plan import dump_options

@@ -16,7 +16,7 @@ from synthlake.benchmark.tables import Results, tables
 from synthlake.config import BenchmarkSettings
 from synthlake.engines import frames
 from synthlake.engines.engine import at_most
-from synthlake.engines.spark import tasks_as_done
+from synthlake.engines.spark_tasks import tasks_as_done
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, suggest
 from synthlake.lakehouse.session import get_session

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from synthlake.config import DemoSettings, SynthesizeSettings, checked
-from synthlake.engines.spark import generate
+from synthlake.engines.spark_frames import generate
 from synthlake.errors import ConfigError
 from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.session import get_session

@@ -123,7 +123,7 @@ def _study(
     tracked: Run,
     progress: Progress,
 ) -> Summary:
-    from synthlake.engines.spark import tasks_as_done
+    from synthlake.engines.spark_tasks import tasks_as_done
     from synthlake.report.fairness import transfer_plots
 
     trials, done = {str(trial): trial for trial in study.trials(settings)}, {}

@@ -7,7 +7,9 @@ import pandas as pd
 
 from synthlake.config import RebalanceSettings
 from synthlake.engines.engine import Engine, at_most
-from synthlake.engines.spark import SparkTable, from_arrow, tasks_as_done
+from synthlake.engines.spark import SparkTable
+from synthlake.engines.spark_frames import from_arrow
+from synthlake.engines.spark_tasks import tasks_as_done
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, SynthlakeError, SynthlakeWarning
 from synthlake.lakehouse.delta import DeltaTable, require_writable_names

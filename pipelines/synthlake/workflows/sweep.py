@@ -8,7 +8,7 @@ from typing import Any
 
 from synthlake.config import FitSettings, SweepSettings, checked
 from synthlake.engines.engine import Engine, at_most
-from synthlake.engines.spark import tasks_as_done
+from synthlake.engines.spark_tasks import tasks_as_done
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, DataError, SynthlakeError
 from synthlake.evaluation.evaluate import evaluate

@@ -1,0 +1,161 @@
+"""Settings for fitting, sampling and scoring synthetic tables."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from synthlake.config.base import (
+    CommandSettings,
+    Delta,
+    Epsilon,
+    Seed,
+    Settings,
+)
+from synthlake.config.tables import (
+    TableSettings,
+)
+from synthlake.errors import ConfigError
+
+DEFAULT_EPSILON = 1.0
+DEFAULT_DELTA = 1e-9
+
+
+class BudgetSettings(Settings):
+    name: str | None = None  # by default the source table's id
+    cap: Epsilon | None = None
+    ledger: str | None = None  # a Delta table, by name or path
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+
+class TrainingSettings(Settings):
+    """Where a network trains on a Spark table."""
+
+    processes: Annotated[int, Field(ge=1, le=1024)] = 1  # one for each GPU
+    on_workers: bool = False
+    staging: str | None = None  # a folder that every node sees, such as a Volume
+
+
+class FitSettings(TableSettings):
+    method: str = "marginals"
+    epsilon: Epsilon | None = None
+    delta: Delta | None = None
+    seed: Seed = 0
+    options: dict[str, Any] = {}
+    budget: BudgetSettings = BudgetSettings()
+    training: TrainingSettings = TrainingSettings()
+    quiet: bool = False
+
+
+class Gate(Settings):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _has_limit(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ConfigError("Give each gate a 'min' or a 'max'.")
+        return self
+
+
+class ScoringSettings(Settings):
+    target: str | None = None
+    protected: str | None = None
+    distance: Literal["standard", "entropy"] | dict[str, Annotated[float, Field(ge=0)]] = "standard"
+
+
+class OutputSettings(CommandSettings):
+    output: Annotated[str, Field(min_length=1)]
+    overwrite: bool = False
+
+
+class SynthesizeSettings(FitSettings, ScoringSettings, OutputSettings):
+    source: Annotated[str, Field(min_length=1)]
+    model: str | None = None  # by default beside an output path
+    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    rows: Annotated[int, Field(ge=1)] | None = None
+    filter: str | None = None
+    gates: dict[str, Gate] = {}
+    register_as: str | None = None  # a name in the model registry
+    dry_run: bool = False
+
+
+class SampleSettings(OutputSettings):
+    model: str
+    rows: Annotated[int, Field(ge=0)] | None = None
+    seed: Seed | None = None  # by default a new one, so that more rows are other rows
+    where: dict[str, Any] = {}
+    shares: dict[str, dict[Any, float]] = {}
+    source: str | None = None
+    options: dict[str, Any] = {}  # those that a method takes when sampling
+
+
+class EvaluateSettings(ScoringSettings, CommandSettings):
+    train: str
+    test: str
+    synthetic: str
+    report: str | None = None
+
+
+class Grid(Settings):
+    """One method over the values of one setting: `epsilon`, or any of its options."""
+
+    method: str
+    vary: str = "epsilon"
+    values: Annotated[list[Any], Field(min_length=1)]
+    epsilon: Epsilon | None = None
+    options: dict[str, Any] = {}
+
+
+class SweepSettings(TableSettings, ScoringSettings, OutputSettings):
+    source: str
+    grids: Annotated[list[Grid], Field(min_length=1)]
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 3
+    delta: Delta | None = None
+    holdout: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    seed: Seed = 0
+    filter: str | None = None
+    budget: BudgetSettings = BudgetSettings()
+    report: str | None = None
+
+
+class ExportSettings(CommandSettings):
+    table: str
+    folder: str
+    format: Literal["csv", "parquet"] = "parquet"
+    no_guarantee: bool = False  # says that a table without an ε is meant to leave
+
+
+class AuditSettings(CommandSettings):
+    method: str = "marginals"
+    epsilon: Epsilon = DEFAULT_EPSILON
+    delta: Delta = 1e-5
+    options: dict[str, Any] = {}
+    runs: Annotated[int, Field(ge=20, le=100_000)] = 250  # fits a side
+    canaries: Annotated[int, Field(ge=20, le=4000)] = 1000
+
+
+class InspectSettings(CommandSettings):
+    source: str
+    write_config: str | None = None
+    overwrite: bool = False
+
+
+class BenchmarkSettings(CommandSettings):
+    datasets: list[str] | None = None
+    methods: list[str] | None = None
+    data: str | None = None
+    max_rows: Annotated[int, Field(ge=100)] = 40_000
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    options: dict[str, dict[str, Any]] = {}  # by method
+    source: str | None = None  # a table of one's own, instead of the paper's
+    target: str | None = None
+
+
+class DemoSettings(CommandSettings):
+    folder: str = "out/demo"
+    rows: Annotated[int, Field(ge=1)] = 50_000
+    method: str = "marginals"

@@ -1,0 +1,86 @@
+"""Spark DataFrames made from Arrow, their columns, and their errors."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import AtomicType
+from threadpoolctl import threadpool_limits
+
+from synthlake.errors import DataError
+
+
+def is_connect(frame: DataFrame) -> bool:
+    return type(frame).__module__.startswith("pyspark.sql.connect")
+
+
+def quoted(name: str) -> Column:
+    return F.col(f"`{name.replace('`', '``')}`")
+
+
+def numbered_values(frame: DataFrame) -> list[Column]:
+    """Tells rows apart however they are read, at the cost of a shuffle in each pass."""
+    values = [quoted(f.name) for f in frame.schema if isinstance(f.dataType, AtomicType)]
+    return [*values, F.row_number().over(Window.partitionBy(*values).orderBy(F.lit(0)))]
+
+
+def generate(
+    spark: SparkSession, schema: pa.Schema, chunks: int, make: Callable[[int], pa.RecordBatch]
+) -> DataFrame:
+    """A DataFrame whose numbered chunks are made on the executors."""
+    plain = _plain(schema)
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for chunk in batch["id"].to_pylist():
+                with threadpool_limits(1):
+                    made = zip(make(chunk).columns, plain.types, strict=True)
+                    columns = [column.cast(kind, safe=False) for column, kind in made]
+                yield pa.record_batch(columns, schema=plain)
+
+    numbered = spark.range(chunks) if chunks > 1 else spark.range(0, chunks, 1, 1)
+    struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
+    return numbered.mapInArrow(run, struct).toDF(*schema.names)
+
+
+def from_arrow(spark: SparkSession, rows: pa.Table) -> DataFrame:
+    plain = _plain(rows.schema)
+    struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
+    cast = rows.rename_columns(plain.names).cast(plain, safe=False)
+    return spark.createDataFrame(cast, struct).toDF(*rows.schema.names)
+
+
+@contextmanager
+def hidden_errors(doing: str = "reading the table") -> Iterator[None]:
+    """Spark's messages can quote a private value, so only the error's class is passed on."""
+    from py4j.protocol import Py4JJavaError
+
+    try:
+        yield
+    except (PySparkException, Py4JJavaError) as error:
+        if os.environ.get("SYNTHLAKE_SHOW_ERRORS"):
+            raise
+        kind = error.getCondition() if isinstance(error, PySparkException) else None
+        raise DataError(
+            f"Spark failed while {doing} ({kind or type(error).__name__}). Its message "
+            "may quote private values, so it shows only with SYNTHLAKE_SHOW_ERRORS=1."
+        ) from None
+
+
+def _plain(schema: pa.Schema) -> pa.Schema:
+    return pa.schema(
+        pa.field(f"c{index}", _spark_type(field.type), field.nullable)
+        for index, field in enumerate(schema)
+    )
+
+
+def _spark_type(kind: pa.DataType) -> pa.DataType:
+    """Spark has no unsigned integers, and its timestamps are in microseconds."""
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz and "UTC")
+    return pa.int64() if pa.types.is_unsigned_integer(kind) else kind

@@ -1,0 +1,71 @@
+"""Work that reads no table, one Spark task for each item."""
+
+import pickle
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any, TypeVar
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+from threadpoolctl import threadpool_limits
+
+from synthlake.engines.spark_frames import (
+    hidden_errors,
+)
+from synthlake.errors import DataError, SynthlakeError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def run_tasks(spark: SparkSession, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """One Spark task per item, through a pandas UDF."""
+
+    def run(frames: Iterable[Any]) -> Iterator[Any]:
+        for frame in frames:
+            with threadpool_limits(1):
+                yield frame.assign(result=[pack(task(items[index])) for index in frame["id"]])
+
+    numbered = spark.range(0, len(items), 1, max(len(items), 1))
+    with hidden_errors():
+        results = numbered.mapInPandas(run, "id long, result binary").collect()
+    return [unpack(row.result) for row in sorted(results)]
+
+
+def tasks_as_done(
+    spark: SparkSession, task: Callable[[T], R], items: Mapping[str, T]
+) -> Iterator[tuple[str, R | str]]:
+    """Each item's result, or why it failed, as it finishes.
+
+    Every item is a Spark job of its own, so that even a crash loses no other.
+    """
+
+    def guarded(item: T) -> R | str:
+        try:
+            return task(item)
+        except Exception as error:  # only our own messages are known to hold no private value
+            return str(error) if isinstance(error, SynthlakeError) else type(error).__name__
+
+    def run(item: T) -> R | str:
+        try:
+            return run_tasks(spark, guarded, [item])[0]
+        except DataError:
+            return "the task's process died, perhaps for lack of memory"
+
+    slots = spark.range(10**6).select(F.spark_partition_id()).distinct().count()
+    pool = ThreadPoolExecutor(slots)
+    try:
+        pending = {pool.submit(run, item): key for key, item in items.items()}
+        for future in as_completed(pending):
+            yield pending[future], future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def pack(value: Any) -> bytes:
+    return zlib.compress(pickle.dumps(value), 1)
+
+
+def unpack(packed: bytes) -> Any:
+    return pickle.loads(zlib.decompress(packed))
