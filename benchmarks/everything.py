@@ -208,7 +208,9 @@ with tempfile.TemporaryDirectory() as scratch:
             timed(
                 "LightGBM fit",
                 "pandas",
-                partial(LGBMClassifier(verbose=-1).fit, coded.drop(columns="y"), rows["y"]),
+                partial(
+                    LGBMClassifier(verbose=-1, n_jobs=1).fit, coded.drop(columns="y"), rows["y"]
+                ),
             )
             timed("Delta copy", "spark", partial(write, frame))
             for features in (synthesizers, evidence, resamplers, fairness):

@@ -62,7 +62,7 @@ def coded(rows):
 def rival(train, test, seed):
     from fairlearn.reductions import ExponentiatedGradient, FalsePositiveRateParity
 
-    model = ExponentiatedGradient(LGBMClassifier(verbose=-1), FalsePositiveRateParity())
+    model = ExponentiatedGradient(LGBMClassifier(verbose=-1, n_jobs=1), FalsePositiveRateParity())
     model, cost = timed(lambda: model.fit(*coded(train), sensitive_features=train["sex"]))
     yield "fairlearn", gaps(test, model.predict(coded(test)[0], random_state=0).astype(bool)) | cost
 
@@ -78,7 +78,11 @@ def decaf(train, test, seed):
             len(train), seed
         )
     for name, rows in tables.items():
-        chances = LGBMClassifier(verbose=-1).fit(*coded(rows)).predict_proba(coded(test)[0])[:, 1]
+        chances = (
+            LGBMClassifier(verbose=-1, n_jobs=1)
+            .fit(*coded(rows))
+            .predict_proba(coded(test)[0])[:, 1]
+        )
         yield (
             name,
             gaps(test, chances > 0.5, "parity_gap")

@@ -16,7 +16,7 @@ from synthlake import rebalance
 
 MODELS = {
     "logistic": make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)),
-    "LightGBM": LGBMClassifier(verbose=-1),
+    "LightGBM": LGBMClassifier(verbose=-1, n_jobs=1),
 }
 
 for name in sys.argv[1:]:

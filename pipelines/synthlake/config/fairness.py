@@ -19,8 +19,8 @@ class FairSettings(Settings):
     transfer_to: str | None = None
     equalise: Literal["false_positives", "odds", "parity"] = "false_positives"
     head: Literal["mmd", "adversarial"] = "mmd"
-    fairness_weight: Annotated[Finite, Field(ge=0)] = 1.0
-    transfer_weight: Annotated[Finite, Field(ge=0)] = 1.0
+    fairness_weight: Annotated[Finite, Field(ge=0)] = 2.5
+    transfer_weight: Annotated[Finite, Field(ge=0)] = 2.5
     dimensions: Annotated[int, Field(ge=32, le=128)] = 64
     steps: Annotated[int, Field(ge=1)] = 800  # at most
     seed: Seed = 0
