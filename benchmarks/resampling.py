@@ -23,7 +23,7 @@ RIVALS = {
     "smote_enn": combine.SMOTEENN,
     "smote_tomek": combine.SMOTETomek,
 }
-WIDE_ROWS = 20_000  # one-hot columns are searched by brute force, at the square of the rows
+WIDE_ROWS = 32_000  # one-hot columns are searched by brute force, at the square of the rows
 
 
 def seconds(make, X, y):

@@ -225,7 +225,8 @@ def test_the_neighbour_search_is_exact(width, k, stretch, ties):
     np.testing.assert_allclose(distances, np.take_along_axis(exact, found, 1))
 
 
-def test_many_equal_rows_are_found_as_each_others_neighbours():
+def test_many_equal_rows_are_found_as_each_others_neighbours(monkeypatch):
+    monkeypatch.setattr(neighbours, "MANY_PAIRS", 0)
     rng = np.random.default_rng(0)
     points = rng.normal(size=(400, 12))[rng.zipf(1.5, 4000).clip(max=399)]
     distances, found = neighbours.among_themselves(points, 4)

@@ -7,7 +7,8 @@ import numpy as np
 from synthlake.evaluation.threads import in_parallel
 
 BLOCK = 4096  # queries
-TREE_AXES, TREE_SHARE, PROBES, FEW_PAIRS = 8, 0.005, 16, 10**5
+TREE_AXES, TREE_SHARE, PROBES = 8, 0.005, 16
+FEW_PAIRS, MANY_PAIRS = 10**5, 3 * 10**7  # below the second, threads cost more than they save
 SPARE = 1  # single precision may swap near ties, so one more is fetched and all are measured again
 
 
@@ -49,7 +50,7 @@ def search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, 
     """The distances and numbers of each query's `k` nearest rows, nearest first."""
     if not among.shape[1]:
         among, queries = np.zeros((len(among), 1)), np.zeros((len(queries), 1))
-    if len(among) * len(queries) <= 100 * FEW_PAIRS:
+    if len(among) * len(queries) <= MANY_PAIRS:
         return _search(among, queries, k)
     # A tree cannot split equal rows, and some tables are mostly those. At most k of them matter.
     kept: np.ndarray | slice
@@ -104,7 +105,7 @@ def _search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray,
             )
 
     blocks = np.array_split(queries, 2 * (len(queries) // (2 * BLOCK) + 1))
-    many = len(queries) * len(among) > 100 * FEW_PAIRS
+    many = len(queries) * len(among) > MANY_PAIRS
     distances, found = zip(*(in_parallel(ask, blocks) if many else [ask(queries)]), strict=True)
     return np.vstack(distances), np.vstack(found)
 

@@ -20,7 +20,7 @@ from synthlake.methods.neural.parts import Adam, Average, slow_waves
 
 BATCH, GROUP_ROWS = 384, 128
 CUTS = torch.linspace(-2, 2, 5)  # of the task's logit; MMD compares the share of rows above each
-MMD_GAIN, ADVERSARY_GAIN = 20, 1.2  # so that one weight suits both kinds of head
+MMD_GAIN, ADVERSARY_GAIN = 20, 2.4  # so that one weight suits both kinds of head
 TRUE_CLASSES = {"false_positives": [[0]], "odds": [[0], [1]], "parity": [[0, 1]]}
 
 

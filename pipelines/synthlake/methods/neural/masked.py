@@ -156,25 +156,28 @@ def sample(
     network = restored(lambda: Network(request.layout, options.hidden, structure), weights)
     inward, outward, bias = network.tables()
     sizes, rng = request.layout.sizes, request.rng
+    parents = network.parents.bool().numpy()
+    severed = parents & (False if cut is None else cut)
 
     def make(block: slice, uniform: Tensor) -> Rows:
         wanted = len(uniform)
-        if cut is not None and cut.any() and wanted < FEWEST_SHUFFLED:  # too few to shuffle among
+        if severed.any() and wanted < FEWEST_SHUFFLED:  # too few to shuffle among
             more = rng.random((FEWEST_SHUFFLED - wanted, len(sizes)), np.float32)
             uniform = torch.cat([uniform, torch.from_numpy(more)])
         codes: list[Tensor] = []
-        total = torch.zeros(len(uniform), options.hidden)
+        total, summed_up = torch.zeros(len(uniform), options.hidden), np.zeros(len(sizes), bool)
         for place, feature in enumerate(structure.order):
-            if structure.parents is not None:
-                total, shuffle = total.zero_(), rng.permutation(len(uniform))
-                for parent in np.flatnonzero(structure.parents[place]):
-                    severed = cut is not None and cut[place, parent]
-                    total += inward[parent].index_select(
-                        0, codes[parent][shuffle] if severed else codes[parent]
-                    )
-            elif place:
-                total += inward[place - 1].index_select(0, codes[-1])
-            hidden, size = (total + network.hidden_bias[place]).relu_(), sizes[feature]
+            own = parents[place] & ~severed[place]
+            if (summed_up & ~own).any():  # otherwise the last sum is carried on
+                total, summed_up = total.zero_(), np.zeros(len(sizes), bool)
+            for parent in np.flatnonzero(own & ~summed_up):
+                total += inward[parent].index_select(0, codes[parent])
+            summed_up, seen = own, total + network.hidden_bias[place]
+            if severed[place].any():
+                shuffle = rng.permutation(len(uniform))
+                for parent in np.flatnonzero(severed[place]):
+                    seen += inward[parent].index_select(0, codes[parent][shuffle])
+            hidden, size = seen.relu_(), sizes[feature]
             logits = torch.addmm(bias[place, :, :size].T, outward[place, :size], hidden.T)
             codes.append((logits.softmax(0).cumsum(0)[:-1] < uniform[:, feature]).sum(0))
         return Rows.of(torch.stack(codes).short().numpy()[np.argsort(structure.order), :wanted].T)
