@@ -1,13 +1,14 @@
 """The one exact neighbour search: SciPy's k-d tree where it can prune, and Faiss where not."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from synthlake.evaluation.threads import in_parallel
 
 BLOCK = 4096  # queries
-TREE_AXES, TREE_SHARE, PROBES = 8, 0.005, 16
+TREE_AXES, TREE_SHARE, PROBES = 8, 0.04, 12
 FEW_PAIRS, MANY_PAIRS = 10**5, 3 * 10**7  # below the second, threads cost more than they save
 SPARE = 1  # single precision may swap near ties, so one more is fetched and all are measured again
 
@@ -82,10 +83,10 @@ def _sorted_into_equals(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    if _suits_a_tree(among, queries, k):
-        from scipy.spatial import KDTree
+    from scipy.spatial import cKDTree
 
-        tree = KDTree(among, 32, balanced_tree=False)
+    tree = cKDTree(among, 32, balanced_tree=False, compact_nodes=False)
+    if _suits(tree, queries, k):
 
         def ask(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             distances, found = tree.query(block, range(1, k + 1))
@@ -122,21 +123,28 @@ def _measured(
     return np.sqrt(np.take_along_axis(squares, order, 1)), np.take_along_axis(found, order, 1)
 
 
-def _suits_a_tree(among: np.ndarray, queries: np.ndarray, k: int) -> bool:
-    """Whether the widest axes rule out nearly all rows, or single precision would blur them."""
-    if among.shape[1] <= TREE_AXES or len(among) * len(queries) <= FEW_PAIRS:
+def _suits(tree: Any, queries: np.ndarray, k: int) -> bool:
+    """Whether the tree rules out nearly all rows, or single precision would blur the nearest.
+
+    Its work is counted rather than timed, so that the same rows always get the same answer.
+    """
+    if tree.m <= TREE_AXES or tree.n * len(queries) <= FEW_PAIRS:
         return True
-    some = among[:: len(among) // 8000 + 1]
     probes = queries[:: len(queries) // PROBES + 1]
-
-    def squares(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        lengths = np.einsum("ij,ij->i", left, left)[:, None] + np.einsum("ij,ij->i", right, right)
-        return lengths - 2 * left @ right.T
-
-    spreads = some[:: len(some) // 500 + 1].var(0)
-    rank = min(k * len(some) // len(among) + 1, len(some) - 1)
-    reach = np.partition(squares(probes, some), rank)[:, rank, None]
-    if spreads.sum() > 1e4 * reach.mean() or not reach.max() < 1e30:
+    reaches = tree.query(probes, [min(k + 1, tree.n)])[0][:, 0] ** 2
+    spread = tree.data[:: tree.n // 500 + 1].var(0).sum()
+    if spread > 1e4 * reaches.mean() or not spread + reaches.max() < 1e30:
         return True
-    widest = np.argsort(spreads)[-TREE_AXES:]
-    return bool((squares(probes[:, widest], some[:, widest]) < reach).mean() < TREE_SHARE)
+    allowed = TREE_SHARE * tree.n * len(probes)
+    for probe, reach in zip(probes.tolist(), reaches, strict=True):
+        waiting: list[tuple[Any, dict[int, float]]] = [(tree.tree, {})]
+        while waiting and allowed > 0:
+            node, gaps = waiting.pop()  # with the probe's squared gap to its box, by axis
+            if node.split_dim < 0:
+                allowed -= node.children
+                continue
+            gap = probe[node.split_dim] - node.split
+            near, far = (node.lesser, node.greater) if gap < 0 else (node.greater, node.lesser)
+            beyond = gaps | {node.split_dim: gap**2}
+            waiting += [(near, gaps), (far, beyond)][: 1 + (sum(beyond.values()) < reach)]
+    return bool(allowed > 0)
