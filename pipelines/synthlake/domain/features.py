@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from synthlake.domain import types
 from synthlake.domain.axis import Axis, draw_between
 from synthlake.domain.layout import group_by_weight, group_in_order
+from synthlake.domain.lookup import Lookup
 
 OTHER = "(other)"
 
@@ -53,12 +54,12 @@ class Feature:
     def draw_cells(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A cell of each code, by weight."""
         order, ends = self._ladder
-        return order[
-            np.minimum(np.searchsorted(ends, codes + rng.random(len(codes))), len(order) - 1)
-        ]
+        if len(order) == self.size:  # each code has one cell
+            return order[codes]
+        return order.take(ends.find(codes + rng.random(len(codes))), mode="clip")
 
     @cached_property
-    def _ladder(self) -> tuple[np.ndarray, np.ndarray]:
+    def _ladder(self) -> tuple[np.ndarray, Lookup]:
         """Live cells by code, and where each ends if code c covers (c, c + 1]."""
         order = np.argsort(self.codes, kind="stable")
         order = order[self.weights[order] > 0]
@@ -66,7 +67,7 @@ class Feature:
         before = np.cumsum(counts) - counts
         ends = codes + (np.cumsum(weights) - before[codes]) / counts[codes]
         last = np.r_[np.diff(codes) > 0, True]
-        return order, np.where(last, codes + 1, ends)
+        return order, Lookup(np.where(last, codes + 1, ends))
 
     def _with_groups(self, groups: np.ndarray) -> Self:
         """Give each live special cell a code after `groups`; a dead one joins the heaviest."""
@@ -123,13 +124,16 @@ class Numbers(Feature):
     def cells(self, column: pa.Array) -> np.ndarray:
         return self.locate(column)[0]
 
+    @cached_property
+    def _borders(self) -> Lookup:
+        return Lookup(np.maximum(self.high[:-1], self.high[:-1] // 2 + self.low[1:] // 2))
+
     def locate(self, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Each row's cell and tick. A value outside every cell joins the nearest."""
         numbers, null = types.numbers(column, self.part)
         nan = numbers != numbers
         ticks = self.axis.ticks(np.where(nan, 0, numbers) if nan.any() else numbers)
-        halfway = np.maximum(self.high[:-1], self.high[:-1] // 2 + self.low[1:] // 2)
-        cells = np.searchsorted(halfway, ticks)
+        cells = self._borders.find(ticks)
         cells[nan], cells[null] = len(self.low), len(self.low) + 1
         return cells, ticks
 

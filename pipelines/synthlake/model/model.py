@@ -182,7 +182,8 @@ class Model:
         rows = at_most(table, table.count(), SOURCE_CELLS / len(self.domain.features)).local().rows
         if not len(rows):
             raise DataError("The source has no rows. Pass the table that the model was fitted on.")
-        return Rows.join(LocalTable.keyed(self._conform(rows), keys).gather(self.domain.encode))
+        real = Rows.join(LocalTable.keyed(self._conform(rows), keys).gather(self.domain.encode))
+        return real[np.random.default_rng(seed).permutation(len(real))]
 
 
 def _by_name(given: Mapping[Any, Any] | None) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class Sampler:
     weights: Weights
     domain: Domain
     strata: list[tuple[float, Conditions]]  # each with its share of the rows
-    source: Rows | None
+    source: Rows | None  # in random order
     rows: int
     seed: int
 
@@ -101,8 +101,7 @@ class Sampler:
         method, layout, wanted = methods.find(self.method), self.domain.layout, conditions.wanted
         source = None
         if self.source is not None:  # each real row is used once before any is used again
-            order = np.random.default_rng(self.seed).permutation(len(self.source))
-            source = self.source[order[(first + np.arange(size)) % len(order)]]
+            source = self.source[(first + np.arange(size)) % len(self.source)]
         with threads_for(layout):
             rows = method.sample(
                 self.weights, self.options, Request(layout, size, rng, wanted, source)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.contract import Request, Weights
@@ -25,11 +26,11 @@ class Generator(nn.Module):
         self.last.weight.data /= 4
 
     def forward(
-        self, inputs: Tensor, classes: Tensor, bias: Tensor | float = 0
+        self, inputs: Tensor, classes: Tensor, bias: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """Each code's probability, and the offsets."""
         logits, offsets = self.logits(inputs, classes)
-        return self.space.softmax(logits + bias), offsets
+        return self.space.softmax(logits if bias is None else logits + bias), offsets
 
     def logits(self, inputs: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         space = self.space
@@ -37,8 +38,9 @@ class Generator(nn.Module):
         hidden = torch.addmm(self.first(inputs), hot, self.class_in).relu()
         for layer in self.middle:
             hidden = hidden + layer(hidden).relu()
-        out = torch.addmm(self.last(hidden), hot, self.class_out)
-        return torch.addmm(out[:, : space.codes], hot, space.prior), out[:, space.codes :].tanh()
+        by_class = self.class_out + pad(space.prior, (0, space.width - space.codes))
+        out = torch.cat([hidden, hot], 1) @ torch.cat([self.last.weight.T, by_class])
+        return out[:, : space.codes], out[:, space.codes :].tanh()
 
     def fake(self, classes: Tensor) -> Tensor:
         inputs = torch.randn(len(classes), NOISE, device=classes.device)

@@ -15,7 +15,7 @@ M = TypeVar("M", bound=nn.Module)
 
 MOST_EPOCHS = 200
 WAVES = 6
-SAMPLE_BLOCK = 2048  # rows per forward pass, which keeps a block in cache
+SAMPLE_BLOCK = 1024  # rows per forward pass, which keeps a block in cache
 
 
 def summed(tensor: Tensor, ranks: int) -> Tensor:

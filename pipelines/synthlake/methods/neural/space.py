@@ -43,7 +43,7 @@ class Space(nn.Module):
 
     def softmax(self, logits: Tensor) -> Tensor:
         """Within each feature. The clamp keeps exp finite without a maximum per feature."""
-        odds = logits.clamp(-30, 30).exp()
+        odds = logits.clamp(-30, 30).exp_()
         return odds * ((odds @ self.member).reciprocal() @ self.member.T)
 
     def log_likelihood(self, logits: Tensor, flat: Tensor) -> Tensor:
