@@ -112,6 +112,20 @@ def test_shards_hold_each_row_once_and_can_be_taken_once(sizes, ranks, by_unit):
     assert (taken.offsets[:, 0] == taken.codes[:, 0]).all()
 
 
+def test_a_cluster_with_no_shared_folder_stages_by_way_of_the_driver(spark, monkeypatch):
+    monkeypatch.setattr("synthlake.engines.spark._is_one_machine", lambda _: False)
+    monkeypatch.setattr(
+        "synthlake.engines.distributor.launch",
+        lambda _, job, files, reporter: {
+            "rows": [len(shards.take(own)) for own in zip(*files, strict=True)]
+        },
+    )
+    frame = spark.createDataFrame(BANK)
+    assert quick_fit(frame, "tvae", training={"processes": 2}).weights == {"rows": [1500, 1500]}
+    with pytest.raises(synthlake.SynthlakeError, match="name a `staging` folder"):
+        quick_fit(frame, "tvae", training={"on_workers": True})
+
+
 def test_rows_stream_through_the_device_in_windows(domain, monkeypatch):
     monkeypatch.setattr(feed, "WINDOW_CELLS", 500)
     run = Training(Rows.of(np.arange(2000)[:, None]), domain.layout, 0, QUIET)

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from typing import Any, Self
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from threadpoolctl import threadpool_limits
@@ -109,9 +109,7 @@ class SparkTable:
 
     def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights:
         spark, where = self.frame.sparkSession, launch.where
-        shared = where.staging or re.fullmatch(
-            r"local(\[.*)?", spark.conf.get("spark.master", "") or ""
-        )
+        shared = where.staging or _is_one_machine(spark)
         if where.on_workers and not shared:
             raise ConfigError("To train on workers, name a `staging` folder that they all see.")
         with shards.staging_folder(where.staging) as folder:
@@ -153,6 +151,10 @@ class SparkTable:
 
         frame = self.frame if self.by_unit else self.frame.drop("key")
         return frame.coalesce(MAX_TASKS).mapInArrow(task, "result binary")
+
+
+def _is_one_machine(spark: SparkSession) -> bool:
+    return bool(re.fullmatch(r"local(\[.*)?", spark.conf.get("spark.master", None) or ""))
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
