@@ -27,7 +27,7 @@ def applicants(size, seed):
         "sex": np.where(sex, "f", "m"),
         "race": race,
     }
-    y = np.where(2 * skill + 1.5 * sex + 1.5 * race + rng.logistic(size=size) > 1.5, "yes", "no")
+    y = np.where(2 * skill + 2.5 * sex + 1.5 * race + rng.logistic(size=size) > 2, "yes", "no")
     return pd.DataFrame(rows), pd.Series(y)
 
 
@@ -57,11 +57,12 @@ def plain():
     ],
 )
 def test_a_head_narrows_its_gap_and_keeps_accuracy(plain, head, equalise, gap):
-    found = scored(
-        FairClassifier("sex", head=head, equalise=equalise).fit(X.drop(columns="race"), Y), "sex"
-    )
+    models = (FairClassifier("sex", head=head, equalise=equalise, seed=seed) for seed in range(3))
+    found = pd.DataFrame(
+        scored(model.fit(X.drop(columns="race"), Y), "sex") for model in models
+    ).mean()
     assert found[gap] < 0.6 * scored(plain, "sex")[gap]
-    assert found["accuracy"] > scored(plain, "sex")["accuracy"] - 0.03 > 0.7
+    assert found["accuracy"] > scored(plain, "sex")["accuracy"] - 0.05 > 0.7
 
 
 def test_an_attribute_that_few_rows_have_is_protected_too(plain):

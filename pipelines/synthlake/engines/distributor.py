@@ -60,7 +60,8 @@ def _train(job: Launch, files: list[list[Path]]) -> Weights:
     # On the driver, the result is that of whichever process ends last.
     result = [job.run(rows, _Speaker(rank), rank, ranks)]
     distributed.broadcast_object_list(result, src=0)
-    distributed.destroy_process_group()
+    # The group is left for the exit to end: in torch 2.7, destroying it right after a collective
+    # deadlocks, as its worker thread waits for the GIL to free the tensors.
     return result[0]
 
 

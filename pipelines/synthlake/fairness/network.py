@@ -92,7 +92,8 @@ def _train(examples: Examples, layout: Layout, settings: FairSettings) -> Weight
             "bias": torch.tensor(examples.labels.mean()).float().logit().reshape(1),
         }
     )
-    adam = Adam([*network.parameters(), *heads.parameters()], 1e-2, momentum=0.9, decay=0.1)
+    momentum = 0.9 if settings.head == "mmd" else 0  # which sets two opponents swinging
+    adam = Adam([*network.parameters(), *heads.parameters()], 1e-2, momentum, decay=0.1)
     # A small table would be learned by heart in the steps that a large one needs.
     steps = min(settings.steps, max(12 * len(examples.codes) // BATCH, 150))
     average, flat = Average(network, steps / 6), torch.from_numpy(examples.codes + layout.starts)
