@@ -136,7 +136,7 @@ def test_bad_input_gets_one_line_and_nothing_is_written(mlflow, source, tmp_path
     assert (list(tmp_path.iterdir()), runs(mlflow)) == ([], [])
 
 
-def test_no_java_is_said_plainly(tmp_path):
+def test_no_java_is_said_plainly(tmp_path, tmp_path_factory):
     bank(50).to_csv(tmp_path / "bank.csv", index=False)
     arguments = [
         sys.executable,
@@ -152,7 +152,7 @@ def test_no_java_is_said_plainly(tmp_path):
     done = subprocess.run(
         arguments,
         cwd=tmp_path,
-        env={"PATH": "", "HOME": str(tmp_path)},
+        env={"PATH": "", "HOME": str(tmp_path_factory.mktemp("home"))},
         capture_output=True,
         text=True,
     )
