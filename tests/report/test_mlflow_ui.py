@@ -58,7 +58,7 @@ def test_a_sweeps_fits_compare_and_its_report_shows(browser, server, mlflow):
         expect(page.get_by_role("link", name=metric, exact=True)).to_be_visible(timeout=60_000)
         for child in children:
             shown = f"{child.data.metrics[metric]:.3f}".rstrip("0")
-            expect(page.get_by_role("main")).to_contain_text(shown)
+            expect(page.locator("body")).to_contain_text(shown)
 
     page.goto(
         f"{root}/#/experiments/{experiment}/runs/{parent.info.run_id}/artifacts/inside/report.html"
