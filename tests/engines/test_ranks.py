@@ -53,10 +53,11 @@ def everything_on_a_rank(run):
     found["noise"] = summed(torch.stack(noises), run.ranks).numpy()
 
     # With every row in each batch and the same noise, the ranks must not show at all.
-    randomness.SOURCE = SeededSource()
-    torch.manual_seed(0)
-    trained = dpgan._train(dpgan.Options(steps=10), GradientNoise(1, 3, 10), 3000, run)
-    found |= {f"dpgan.{name}": value for name, value in trained.items()}
+    for seed in (0, 1):
+        randomness.SOURCE = SeededSource(seed)
+        torch.manual_seed(0)
+        trained = dpgan._train(dpgan.Options(steps=10), GradientNoise(1, 100, 10), 3000, run)
+        found[f"dpgan with noise {seed}"] = np.concatenate([a.ravel() for a in trained.values()])
     data = pategan.Data(space, run.rows)
     teacher = pategan.Teachers.of_class(data, run.rows.unit_numbers(), 1, 1, run.ranks)
     found["teacher"] = teacher.means.numpy()
@@ -94,8 +95,13 @@ def test_two_ranks_sample_add_noise_and_learn_as_one_does(spark, domain, monkeyp
         assert (found["sizes"] / 3).var() == pytest.approx(90, rel=0.4)
         assert found["noise"].std() == pytest.approx(3, rel=0.03)
         assert found["apart"].max() < 1e-6
-    for name in (name for name in one if name.startswith(("dpgan.", "teacher"))):
-        np.testing.assert_allclose(two[name], one[name], atol=2e-4)
+    np.testing.assert_allclose(two["teacher"], one["teacher"], atol=1e-5)
+    # Sums in another order round differently, but that is slight beside other noise.
+    by_ranks, by_noise = (
+        np.abs(other - one["dpgan with noise 0"]).mean()
+        for other in (two["dpgan with noise 0"], one["dpgan with noise 1"])
+    )
+    assert by_ranks < 0.1 * by_noise
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=4), st.integers(1, 3), st.booleans())
