@@ -23,9 +23,13 @@ def quoted(name: str) -> Column:
     return F.col(f"`{name.replace('`', '``')}`")
 
 
+def flat_columns(frame: DataFrame) -> list[Column]:
+    return [quoted(f.name) for f in frame.schema if isinstance(f.dataType, AtomicType)]
+
+
 def numbered_values(frame: DataFrame) -> list[Column]:
     """Tells rows apart however they are read, at the cost of a shuffle in each pass."""
-    values = [quoted(f.name) for f in frame.schema if isinstance(f.dataType, AtomicType)]
+    values = flat_columns(frame)
     return [*values, F.row_number().over(Window.partitionBy(*values).orderBy(F.lit(0)))]
 
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
-from pyspark.sql.types import AtomicType, DoubleType, FloatType
+from pyspark.sql.types import DoubleType, FloatType
 
 from synthlake.config import ResampleSettings
 from synthlake.engines.spark import SparkTable
-from synthlake.engines.spark_frames import from_arrow, generate, hidden_errors, quoted
+from synthlake.engines.spark_frames import flat_columns, from_arrow, generate, hidden_errors, quoted
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import DataError
 from synthlake.rebalance import local, methods
@@ -37,8 +37,7 @@ class SparkClasses:
         self.size = sum(count for _, count in counted)
         self.counts = dict(sorted((label, count) for label, count in counted if label is not None))
         # A Spark row has no number, so its id is a hash of its values.
-        atomic = [quoted(f.name) for f in frame.schema if isinstance(f.dataType, AtomicType)]
-        self.id = F.xxhash64(*(part for c in atomic for part in (c, c.isNull())))
+        self.id = F.xxhash64(*(part for c in flat_columns(frame) for part in (c, c.isNull())))
 
     def rows(self, label: Any) -> tuple[pa.Table, np.ndarray]:
         return self.collect(self.label == label, self.counts[label], f"the class {label!r}")

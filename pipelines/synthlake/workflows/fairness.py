@@ -67,9 +67,10 @@ def _open(settings: FairnessSettings) -> tuple[pd.DataFrame, dict[str, object]]:
     if count > most and settings.transfer_to:
         # A plain sample would lose most of the few rows whose attribute is known.
         unknown, known = table.by_null(settings.transfer_to)
+        size = known.count()
         parts = [
             at_most(unknown, count, most),
-            at_most(known, known.count(), max(most * known.count() / count, 20_000)),
+            at_most(known, size, max(most * size / count, 20_000)),
         ]
     else:
         parts = [at_most(table, count, most)]
