@@ -70,12 +70,9 @@ def runs(mlflow):
 def python(*arguments):
     """A process that starts a Spark of its own, in a group of its own."""
     plain = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK")}
-    jars = SparkSession.active().conf.get("spark.driver.extraClassPath", None)
-    jars = (
-        jars.split(os.pathsep)[0]
-        if jars
-        else SparkSession.active().conf.get("spark.jars.ivy") + "/jars/."
-    )
+    conf = SparkSession.active().conf
+    jars = conf.get("spark.driver.extraClassPath", None) or conf.get("spark.jars.ivy") + "/jars/*"
+    jars = jars.split(os.pathsep)[-1]
     paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],

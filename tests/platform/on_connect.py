@@ -16,14 +16,16 @@ import synthlake
 from synthlake.config import CsvSettings
 from synthlake.engines import distributor, shards
 from synthlake.engines.tables import seeded_keys
-from synthlake.lakehouse import session
+from synthlake.lakehouse import local_spark, session
 from synthlake.lakehouse.sources import open_source
 from synthlake.privacy import randomness
 from tests.support import SeededSource, command, quick_fit
 
 SOURCE = sys.argv[1]
-settings = session.local_settings() | {"spark.connect.grpc.binding.address": "127.0.0.1"}
-del settings[session.OURS], settings["spark.master"]
+settings = local_spark.local_settings(session.home()) | {
+    "spark.connect.grpc.binding.address": "127.0.0.1"
+}
+del settings[local_spark.OURS], settings["spark.master"]
 settings["spark.connect.grpc.binding.port"] = sys.argv[2]
 DefaultChannelBuilder.default_port = staticmethod(lambda: int(sys.argv[2]))
 spark = SparkSession.builder.remote("local[2,3]").config(map=settings).getOrCreate()

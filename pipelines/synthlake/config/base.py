@@ -1,7 +1,7 @@
 """What all settings share: their checks, and the wording of their errors."""
 
 import codecs
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -30,10 +30,7 @@ class Settings(BaseModel):
         return values
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def checked(kind: type[S], values: dict[str, Any]) -> S:
+def checked[S: Settings](kind: type[S], values: dict[str, Any]) -> S:
     try:
         return kind.model_validate(values)
     except ValidationError as error:

@@ -1,22 +1,19 @@
 """What the domain asks of an engine: passes over rows whose results add up."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import pyarrow as pa
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 class Table(Protocol):
     @property
     def schema(self) -> pa.Schema: ...
 
-    def total(self, count: Callable[[pa.RecordBatch], T]) -> T:
+    def total[T](self, count: Callable[[pa.RecordBatch], T]) -> T:
         """Apply `count` to every batch and `add` the results. Columns go by position."""
 
-    def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def map[T, R](self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Run tasks that read no rows, in parallel where the engine can."""
 
     def split(self, share: float) -> tuple[Self, Self]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,6 @@ from synthlake.methods.contract import Reporter, Training, Weights
 if TYPE_CHECKING:
     from synthlake.engines.local import LocalTable
 
-T = TypeVar("T")
 
 Encoder = Callable[[pa.RecordBatch], Rows]
 KeySource = Callable[[int], np.ndarray]
@@ -61,7 +60,7 @@ class Engine(Table, Protocol):
     def local(self) -> "LocalTable":
         """The table in this process, with its keys. Split first, so that the rows are few."""
 
-    def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+    def gather[T](self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
         """Bring converted batches to this process. Split first, so that they are few."""
 
     def is_empty(self) -> bool: ...

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,6 @@ from synthlake.domain.layout import Rows
 from synthlake.domain.table import add
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
 from synthlake.methods.contract import Reporter, Weights
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -33,10 +30,10 @@ class LocalTable:
     def schema(self) -> pa.Schema:
         return self.rows.schema
 
-    def total(self, count: Callable[[pa.RecordBatch], T]) -> T:
+    def total[T](self, count: Callable[[pa.RecordBatch], T]) -> T:
         return reduce(add, map(count, self._batches()))
 
-    def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def map[T, R](self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return [task(item) for item in items]
 
     def split(self, share: float) -> tuple[Self, Self]:
@@ -46,7 +43,7 @@ class LocalTable:
     def select(self, names: Sequence[str]) -> Self:
         return replace(self, rows=self.rows.select(names))
 
-    def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+    def gather[T](self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
         return [convert(batch) for batch in self._batches()]
 
     def by_null(self, column: str) -> tuple[Self, Self]:

@@ -10,7 +10,6 @@ from typing import Any, Self
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 from threadpoolctl import threadpool_limits
 
 from synthlake.config import TrainingSettings
@@ -19,7 +18,8 @@ from synthlake.engines import distributor, shards
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
 from synthlake.engines.local import LocalTable
 from synthlake.engines.spark_frames import hidden_errors
-from synthlake.engines.spark_tasks import R, T, pack, run_tasks, unpack
+from synthlake.engines.spark_schemas import arrow_schema
+from synthlake.engines.spark_tasks import pack, run_tasks, unpack
 from synthlake.errors import ConfigError
 from synthlake.methods.contract import Reporter, Weights
 
@@ -46,9 +46,9 @@ class SparkTable:
         secret = int(draw_keys(1)[0])
         key = F.xxhash64(F.lit(secret), *(identity or [F.rand(secret)]))
         names = [f"c{index}" for index in range(len(frame.columns))]
-        return cls(frame.select("*", key).toDF(*names, "key"), to_arrow_schema(frame.schema))
+        return cls(frame.select("*", key).toDF(*names, "key"), arrow_schema(frame.schema))
 
-    def total(self, count: Callable[[pa.RecordBatch], T]) -> T:
+    def total[T](self, count: Callable[[pa.RecordBatch], T]) -> T:
         def sum_up(batches: Iterable[pa.RecordBatch]) -> Iterator[T]:
             counted = map(count, batches)
             for first in counted:
@@ -62,7 +62,7 @@ class SparkTable:
         # The shuffle has all tasks run at once, and the driver then fetches a part at a time.
         return reduce(add, _streamed(self._results(sum_up).repartition(parts)), nothing)
 
-    def map(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def map[T, R](self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return run_tasks(self.frame.sparkSession, task, items)
 
     def split(self, share: float) -> tuple[Self, Self]:
@@ -76,7 +76,7 @@ class SparkTable:
         frame = kept.toDF(*(f"c{index}" for index in range(len(names))), "key")
         return replace(self, frame=frame, schema=pa.schema(map(self.schema.field, names)))
 
-    def gather(self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+    def gather[T](self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
         return [convert(self._no_rows()), *self._run(lambda batches: map(convert, batches))]
 
     def by_null(self, column: str) -> tuple[Self, Self]:
@@ -102,7 +102,7 @@ class SparkTable:
             *columns, keys = self.frame.toArrow().columns
         return LocalTable(pa.table(columns, schema=self.schema), keys.to_numpy(), self.by_unit)
 
-    def stream(self, convert: Callable[[pa.RecordBatch], T]) -> Iterator[T]:
+    def stream[T](self, convert: Callable[[pa.RecordBatch], T]) -> Iterator[T]:
         """As `gather`, with one task's worth on the driver at a time."""
         yield convert(self._no_rows())
         yield from _streamed(self._results(lambda batches: map(convert, batches)))
@@ -148,7 +148,7 @@ class SparkTable:
         kinds = self.schema.types + [pa.int64()] * self.by_unit
         return pa.record_batch({f"c{i}": pa.array([], kind) for i, kind in enumerate(kinds)})
 
-    def _run(self, work: Callable[[Iterable[pa.RecordBatch]], Iterable[T]]) -> Iterator[T]:
+    def _run[T](self, work: Callable[[Iterable[pa.RecordBatch]], Iterable[T]]) -> Iterator[T]:
         with hidden_errors():
             results = self._results(work).collect()
         return (unpack(row.result) for row in results)

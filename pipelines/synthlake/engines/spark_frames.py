@@ -10,15 +10,23 @@ from pyspark.errors import PySparkException
 from pyspark.logger import PySparkLogger
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import AtomicType, DoubleType, StructField, StructType
 from threadpoolctl import threadpool_limits
 
+from synthlake.engines.spark_schemas import spark_schema
 from synthlake.errors import DataError, shows_errors
 
 
 def is_connect(frame: DataFrame) -> bool:
     return type(frame).__module__.startswith("pyspark.sql.connect")
+
+
+def setting(spark: SparkSession, name: str) -> str | None:
+    """A Spark setting, or None if it is unset or hidden. Serverless hides most, by raising."""
+    try:
+        return spark.conf.get(name, None)
+    except PySparkException:
+        return None
 
 
 def quoted(name: str) -> Column:
@@ -50,7 +58,7 @@ def generate(
                 yield pa.record_batch(columns, schema=plain)
 
     numbered = spark.range(chunks) if chunks > 1 else spark.range(0, chunks, 1, 1)
-    struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
+    struct = spark_schema(plain)
     return numbered.mapInArrow(run, struct).toDF(*schema.names)
 
 
@@ -73,7 +81,7 @@ def with_number(
 
 def from_arrow(spark: SparkSession, rows: pa.Table) -> DataFrame:
     plain = _plain(rows.schema)
-    struct = from_arrow_schema(plain, prefer_timestamp_ntz=True)
+    struct = spark_schema(plain)
     cast = rows.rename_columns(plain.names).cast(plain, safe=False)
     return spark.createDataFrame(cast, struct).toDF(*rows.schema.names)
 
@@ -113,7 +121,9 @@ def _plain(schema: pa.Schema) -> pa.Schema:
 
 
 def _spark_type(kind: pa.DataType) -> pa.DataType:
-    """Spark has no unsigned integers, and its timestamps are in microseconds."""
+    """Spark has one type of text and no unsigned integers, and its times are in microseconds."""
+    if pa.types.is_large_string(kind):
+        return pa.string()
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", kind.tz and "UTC")
     return pa.int64() if pa.types.is_unsigned_integer(kind) else kind

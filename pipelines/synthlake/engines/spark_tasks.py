@@ -4,7 +4,7 @@ import pickle
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any, TypeVar
+from typing import Any
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
@@ -13,13 +13,10 @@ from threadpoolctl import threadpool_limits
 from synthlake.engines.spark_frames import hidden_errors
 from synthlake.errors import DataError, SynthlakeError
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 TASK_CELLS = 10_000_000  # of a table that every task holds; a larger one is sampled
 
 
-def run_tasks(spark: SparkSession, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def run_tasks[T, R](spark: SparkSession, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """One Spark task per item, through a pandas UDF."""
 
     def run(frames: Iterable[Any]) -> Iterator[Any]:
@@ -33,7 +30,7 @@ def run_tasks(spark: SparkSession, task: Callable[[T], R], items: Sequence[T]) -
     return [unpack(row.result) for row in sorted(results)]
 
 
-def tasks_as_done(
+def tasks_as_done[T, R](
     spark: SparkSession, task: Callable[[T], R], items: Mapping[str, T]
 ) -> Iterator[tuple[str, R | str]]:
     """Each item's result, or why it failed, as it finishes.

@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-T = TypeVar("T")
-R = TypeVar("R")
 
-
-def in_parallel(task: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](task: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """On as many threads as this process may use, which in a Spark task is one."""
     blas = ThreadpoolController().select(user_api="blas")
     threads = min((library["num_threads"] for library in blas.info()), default=1)

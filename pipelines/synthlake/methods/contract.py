@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from synthlake.domain.layout import Layout, Rows
 if TYPE_CHECKING:
     from synthlake.privacy.ledger import Ledger
 
-T = TypeVar("T")
 Weights = dict[str, np.ndarray]
 Encoding = Literal["bins", "modes", "gmm5", "gmm10", "minmax"]
 Loss = Literal["wasserstein", "logistic"]
@@ -21,7 +20,7 @@ MOST_EPOCHS = 200
 WINDOW_CELLS = 20_000_000  # about how much of a table is on the training device at a time
 
 
-def option(default: T, *, name: str | None = None, **limits: float) -> T:
+def option[T](default: T, *, name: str | None = None, **limits: float) -> T:
     """An option with limits (gt, ge, lt, le), and its public name if Python reserves that."""
     return field(default=default, metadata={**limits, **({"alias": name} if name else {})})
 
@@ -74,7 +73,7 @@ class Job(Protocol):
     def training_rows(self, reads: int = 0) -> float:
         """About how many rows `train` hands over in all, from the noisy count."""
 
-    def total(self, count: Callable[[np.ndarray], T]) -> T:
+    def total[T](self, count: Callable[[np.ndarray], T]) -> T:
         """One pass: the sum of `count` over batches of codes."""
 
     def train(self, loop: Callable[[Training], Weights], reads: int = 0) -> Weights:

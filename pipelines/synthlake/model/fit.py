@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +19,6 @@ from synthlake.model.model import Model
 from synthlake.model.plan import Plan
 from synthlake.privacy.ledger import Ledger, NoGuarantee
 from synthlake.progress import Progress
-
-T = TypeVar("T")
 
 MAX_WIDTH = 4000
 MOST_ROWS_PER_PROCESS = 200_000_000
@@ -85,7 +82,7 @@ class TableJob:
         wanted = max(WINDOW_CELLS / len(self.layout.sizes), 2 * reads)
         return min(self.layout.rows, wanted, MOST_ROWS_PER_PROCESS * self._where.processes)
 
-    def total(self, count: Callable[[np.ndarray], T]) -> T:
+    def total[T](self, count: Callable[[np.ndarray], T]) -> T:
         return self._table.total(partial(_count_codes, self._domain, count))
 
     def train(self, loop: Callable[[Training], Weights], reads: int = 0) -> Weights:
@@ -96,5 +93,5 @@ class TableJob:
         return sample.launch(launch, self._domain.encode, self.reporter)
 
 
-def _count_codes(domain: Domain, count: Callable[[np.ndarray], T], batch: pa.RecordBatch) -> T:
+def _count_codes[T](domain: Domain, count: Callable[[np.ndarray], T], batch: pa.RecordBatch) -> T:
     return count(domain.encode(batch).codes)

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import DoubleType, FloatType
 
 from synthlake.config import ResampleSettings
 from synthlake.engines.spark import SparkTable
 from synthlake.engines.spark_frames import flat_columns, from_arrow, generate, hidden_errors, quoted
+from synthlake.engines.spark_schemas import arrow_schema
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import DataError
 from synthlake.rebalance import local, methods
@@ -54,11 +54,11 @@ class SparkClasses:
                 "sample, or use 'random_under' first."
             )
         *columns, ids = self.frame.where(condition).select("*", self.id).toArrow().columns
-        return pa.table(columns, schema=to_arrow_schema(self.frame.schema)), ids.to_numpy()
+        return pa.table(columns, schema=arrow_schema(self.frame.schema)), ids.to_numpy()
 
 
 def resample_spark(frame: DataFrame, settings: ResampleSettings) -> tuple[DataFrame, Outcome]:
-    schema, recipe = to_arrow_schema(frame.schema), methods.find(settings.method)
+    schema, recipe = arrow_schema(frame.schema), methods.find(settings.method)
     local.check(schema, settings)
     with hidden_errors():
         classes = SparkClasses(frame, settings)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,8 +9,6 @@ from torch import Tensor
 
 from synthlake.domain.layout import Rows
 from synthlake.methods.contract import WINDOW_CELLS, Training
-
-T = TypeVar("T")
 
 
 def on_device(array: np.ndarray, device: torch.device | str) -> Tensor:
@@ -21,7 +18,7 @@ def on_device(array: np.ndarray, device: torch.device | str) -> Tensor:
     return tensor.pin_memory().to(device, non_blocking=True)
 
 
-def windows(run: Training, steps: int, load: Callable[[Rows], T]) -> Iterator[tuple[int, T]]:
+def windows[T](run: Training, steps: int, load: Callable[[Rows], T]) -> Iterator[tuple[int, T]]:
     """Each step with the part of this rank's rows that is on the device. The parts take turns."""
     if run.rank:  # the networks start equal, but each rank draws batches of its own
         torch.manual_seed(run.seed + run.rank)
@@ -33,7 +30,7 @@ def windows(run: Training, steps: int, load: Callable[[Rows], T]) -> Iterator[tu
         yield step, loaded
 
 
-def ahead(items: Iterator[T]) -> Iterator[T]:
+def ahead[T](items: Iterator[T]) -> Iterator[T]:
     """Make each item on another thread while the one before it is in use."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,8 +10,6 @@ from torch.optim.adam import adam
 
 from synthlake.domain.layout import Rows
 from synthlake.methods.contract import Request, Weights
-
-M = TypeVar("M", bound=nn.Module)
 
 WAVES = 6
 SAMPLE_BLOCK = 2048  # rows per forward pass, which keeps a block in cache
@@ -110,7 +107,7 @@ def arrays(network: nn.Module) -> Weights:
     return {name: value.cpu().numpy() for name, value in network.state_dict().items()}
 
 
-def restored(build: Callable[[], M], weights: Weights) -> M:
+def restored[M: nn.Module](build: Callable[[], M], weights: Weights) -> M:
     with torch.random.fork_rng(devices=[]):  # building draws weights from the caller's seed
         network = build()
     state = network.state_dict()
