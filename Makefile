@@ -4,16 +4,26 @@ VOLUME ?= /Volumes/main/synthlake/files
 WHEELS ?= dist/wheels
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-runtime test-wheel lint wheels
+# A Databricks runtime that has a file in runtime/, and the Java that each one has.
+RUNTIME ?= 18
+JAVA_17.3 := 17
+JAVA_18 := 21
+TOOLS := $(abspath .venv-$(RUNTIME)-tools)
+
+.PHONY: demo test test-floor test-runtime test-wheel lint wheels
 
 demo: $(VENV)/.installed
 	$(BIN)/synthlake demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal $(TESTS)
 
-test-runtime:
-	$(MAKE) test PYTHON=python3.12 VENV=.venv-runtime PINS="--constraint runtime/has.txt"
+test-runtime: $(TOOLS)/bin/java
+	JAVA_HOME=$(TOOLS)/lib/jvm $(MAKE) test \
+		PYTHON=$(TOOLS)/bin/python VENV=.venv-$(RUNTIME) PINS=runtime/$(RUNTIME).txt
+
+test-floor:
+	$(MAKE) test-runtime RUNTIME=17.3 TESTS="-m floor"
 
 test-wheel: $(VENV)/.installed
 	PATH="$(abspath $(BIN)):$$PATH" UV_NATIVE_TLS=1 tests/install.sh
@@ -33,10 +43,15 @@ wheels:
 	printf '%s\n' --no-index '--find-links $(VOLUME)/wheels' | cat - runtime/lacks.txt \
 		> $(WHEELS)/requirements.txt
 
+$(TOOLS)/bin/java:
+	$(if $(JAVA_$(RUNTIME)),,$(error Set RUNTIME to 17.3 or 18))
+	micromamba create --quiet --yes --prefix $(TOOLS) --channel conda-forge \
+		python=3.12 openjdk=$(JAVA_$(RUNTIME))
+
 # uv shares one cache between environments, which matters for torch's several gigabytes.
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml $(PINS)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv
 	UV_NATIVE_TLS=1 $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
-		$(PINS) -e '.[local,benchmark,dev]'
+		$(addprefix --constraint ,$(PINS)) -e '.[local,benchmark,dev]'
 	touch $@

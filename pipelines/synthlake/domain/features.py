@@ -87,7 +87,7 @@ class Labels(Feature):
 
     def binned(self, bins: int, least: float = 0) -> Self:
         weights = self.weights[:-2]
-        apart = min(4 * bins if bins > 2 else 4, (weights >= least).sum() + 1)
+        apart = min(4 * bins if bins > 2 else 4, int((weights >= least).sum()) + 1)
         binned = self._with_groups(group_by_weight(weights, apart))
         if 0 < self.weights[-2] < least and weights.min(initial=least) < least:
             binned.codes[-1] -= binned.codes[-1] > binned.codes[-2]

@@ -180,7 +180,8 @@ def _membership(seen: Nearest, unseen: Nearest) -> Score:
 
 
 def _hidden_columns(view: View, target: int | None) -> list[int]:
-    others = [c for c in np.random.default_rng(0).permutation(len(view.columns)) if c != target]
+    shuffled: list[int] = np.random.default_rng(0).permutation(len(view.columns)).tolist()
+    others = [c for c in shuffled if c != target]
     return [c for c in [target, *others] if c is not None][:HIDDEN_COLUMNS] if others else []
 
 

@@ -136,8 +136,11 @@ def local_settings(home: Path) -> dict[str, str]:
 def delta_artifact() -> str:
     """The Maven name of the installed Delta's jar. From 4.1 on, each Spark has a build."""
     major, minor = release_of("pyspark")
-    for_spark = f"_{major}.{minor}" if release_of("delta-spark") >= (4, 1) else ""
-    return f"delta-spark{for_spark}_2.13"
+    if release_of("delta-spark") >= (4, 1):
+        return f"delta-spark_{major}.{minor}_2.13"
+    if (major, minor) != (4, 0):  # its metadata lets pip install this pair
+        raise SetupError(f"Delta 4.0 does not run on Spark {major}.{minor}. Upgrade delta-spark.")
+    return "delta-spark_2.13"
 
 
 def _delta_jars(home: Path) -> dict[str, str]:

@@ -42,7 +42,7 @@ def fit(job: Job, options: Options) -> Weights:
     limit = min(layout.rows / (options.usefulness * sigma), MAX_CELLS)
     nodes = _structure(job, options.parents, limit, sigma)
     rho = ledger.remaining / features
-    weights = {"order": np.array([node.feature for node in nodes])}
+    weights: Weights = {"order": np.array([node.feature for node in nodes])}
     for node, exact in zip(nodes, job.total(partial(_count, layout, nodes)), strict=True):
         noisy = ledger.counts("conditional tables", exact, rho)
         # A row of the table that is mostly noise falls back on the column's own shares.

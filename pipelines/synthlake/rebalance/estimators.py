@@ -94,7 +94,7 @@ class UnderBagging(_OnRawColumns):
         frame, labels = features_and_labels(X, y)
         matrix, codes = self._learn_columns(frame, labels)
         counts, rng = np.bincount(codes), np.random.default_rng(self.seed)
-        crowd = removal.Crowd(lambda: matrix, codes, None, counts.min(), rng)
+        crowd = removal.Crowd(lambda: matrix, codes, None, int(counts.min()), rng)
 
         def learn(kept: np.ndarray) -> Any:
             if self.estimator is not None:

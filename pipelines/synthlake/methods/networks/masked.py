@@ -161,7 +161,7 @@ def sample(
                 total += inward[parent].index_select(0, codes[parent])
             summed_up, seen = own, total + network.hidden_bias[place]
             if severed[place].any():
-                shuffle = rng.permutation(len(total))
+                shuffle = torch.from_numpy(rng.permutation(len(total)))
                 for parent in np.flatnonzero(severed[place]):
                     seen += inward[parent].index_select(0, codes[parent][shuffle])
             hidden, size = seen.relu_(), sizes[feature]
