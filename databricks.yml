@@ -37,8 +37,20 @@ variables:
   schedules:
     description: PAUSED or UNPAUSED.
     default: PAUSED
+  prod_folder:
+    description: The one folder that prod is deployed to. Only its deployers should write to it.
+    default: /Workspace/Production/synthlake
+  runtime:
+    description: 18 or 17.3, which are the LTS ML runtimes.
+    default: "18"
+  on_demand:
+    description: AWS gives spot nodes by default, and losing one wastes a fit that was charged.
+    type: complex
+    default:
+      availability: ON_DEMAND
   node_type:
-    default: m6i.2xlarge  # Azure: Standard_D8ds_v5
+    description: With a local disk, since AWS refuses a node that has none and no EBS volume.
+    default: m6id.2xlarge  # Azure: Standard_D8ds_v5
   workers:
     default: 2
   gpu_node_type:
@@ -49,9 +61,10 @@ variables:
   cluster:
     type: complex
     default:
-      spark_version: 17.3.x-cpu-ml-scala2.13
+      spark_version: ${var.runtime}.x-cpu-ml-scala2.13
       node_type_id: ${var.node_type}
       num_workers: ${var.workers}
+      aws_attributes: ${var.on_demand}
       data_security_mode: SINGLE_USER
 
 targets:
@@ -63,6 +76,7 @@ targets:
   prod:
     mode: production
     workspace:
-      root_path: /Workspace/Users/${workspace.current_user.userName}/.bundle/${bundle.name}/${bundle.target}
+      # Not a folder for each user: two deployers would get two schedules, and both would spend ε.
+      root_path: ${var.prod_folder}
     variables:
       schedules: UNPAUSED

@@ -12,9 +12,10 @@ resources:
       job_clusters:
         - job_cluster_key: main
           new_cluster:
-            spark_version: 17.3.x-gpu-ml-scala2.13
+            spark_version: ${var.runtime}.x-gpu-ml-scala2.13
             node_type_id: ${var.gpu_node_type}
             num_workers: ${var.gpu_workers}  # fixed: the processes must all start at once
+            aws_attributes: ${var.on_demand}
             data_security_mode: SINGLE_USER
             spark_conf:
               spark.task.resource.gpu.amount: "1"

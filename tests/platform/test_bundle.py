@@ -135,8 +135,28 @@ def test_the_fairness_job(run_job, mlflow):
     assert model.metadata.signature.inputs.input_names() == ["age", "income", "marital"]
 
 
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_runs_on_nodes_that_aws_starts_and_does_not_take_back(name):
+    for cluster in (each["new_cluster"] for each in deployed(name)["job_clusters"]):
+        assert re.fullmatch(r"18\.x-[cg]pu-ml-scala2\.13", cluster["spark_version"])
+        assert cluster["aws_attributes"] == {"availability": "ON_DEMAND"}
+        # The GPU families and those with a `d` have a local disk.
+        assert re.match(r"g\d|[a-z]\d[a-z]*d", cluster["node_type_id"])
+
+
+def test_prod_has_one_root_whoever_deploys_it():
+    root = BUNDLE["targets"]["prod"]["workspace"]["root_path"]
+    folder = BUNDLE["variables"][root.removeprefix("${var.").removesuffix("}")]["default"]
+    assert not re.search(r"\$|~|/Users/|/Shared/", folder)
+
+
+def test_the_documented_upload_replaces_older_wheels():
+    (upload,) = re.findall(r"databricks fs cp .*", (ROOT / "docs/databricks.md").read_text())
+    assert "--overwrite" in upload.split()
+
+
 def test_each_dependency_is_in_the_runtime_or_among_the_wheels():
-    has, lacks = ((ROOT / "runtime" / f"{n}.txt").read_text().split() for n in ("has", "lacks"))
+    has, lacks = ((ROOT / "runtime" / f"{n}.txt").read_text().split() for n in ("17.3", "lacks"))
     for needed in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:
         exact = needed.replace(">=", "==")
         assert needed in lacks or exact in has or f"{exact}.0" in has

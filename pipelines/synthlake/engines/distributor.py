@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,16 +17,25 @@ from pyspark.sql import SparkSession
 from synthlake.config import TrainingSettings
 from synthlake.engines import shards
 from synthlake.engines.engine import Launch
-from synthlake.engines.spark_tasks import slots
+from synthlake.engines.spark_frames import is_serverless, setting
+from synthlake.engines.spark_tasks import gpu_slots, slots
 from synthlake.errors import SetupError, shows_errors
 from synthlake.methods.contract import Reporter, Weights
 
 MARK = "synthlake:"
 IGNORE_SSL = "pytorch.spark.distributor.ignoreSsl"
+# NCCL gives up on a process after ten minutes, and PATE-GAN's first trains alone for longer while
+# the others wait. A process that dies needs no timeout, since its launcher then ends the rest.
+PATIENCE = timedelta(days=7)
 
 
 def check(spark: SparkSession, where: TrainingSettings) -> None:
     """What TorchDistributor would refuse or wait on for long, found before the fit is charged."""
+    if (where.on_workers or where.processes > 1) and is_serverless(spark):
+        raise SetupError(
+            "Serverless compute trains in one process, on the driver. Leave out `processes` and "
+            "`on_workers`, or use a dedicated cluster."
+        )
     if not where.on_workers:
         return
     if _gpus(spark, "task") not in (0, 1):  # it hides the GPUs below 1, and hangs above
@@ -35,10 +45,11 @@ def check(spark: SparkSession, where: TrainingSettings) -> None:
             "This cluster encrypts its traffic, and training on workers would not. Train on the "
             f"driver, or accept that by setting {IGNORE_SSL}."
         )
-    if where.processes > (most := slots(spark)):
+    most, kind = (gpu_slots(spark), "GPUs") if _gpus(spark, "task") else (slots(spark), "cores")
+    if where.processes > most:
         raise SetupError(
             f"The {where.processes} training processes must all start at once, and the workers "
-            f"have {most} cores. Ask for fewer processes."
+            f"have {most} {kind}. Ask for fewer processes."
         )
 
 
@@ -46,6 +57,9 @@ def launch(
     spark: SparkSession, job: Launch, files: list[list[Path]], reporter: Reporter
 ) -> Weights:
     """`files` holds, for each batch of rows, a shard for each process."""
+    if is_serverless(spark):  # TorchDistributor reads settings that are hidden there
+        return job.run(shards.take([path for batch in files for path in batch]), reporter)
+
     import torch
     from pyspark.ml.torch.distributor import TorchDistributor
 
@@ -71,11 +85,11 @@ def launch(
 
 
 def _gpus(spark: SparkSession, holder: str) -> float:
-    return float(spark.conf.get(f"spark.{holder}.resource.gpu.amount", None) or 0)
+    return float(setting(spark, f"spark.{holder}.resource.gpu.amount") or 0)
 
 
-def _is_on(spark: SparkSession, setting: str) -> bool:
-    return str(spark.conf.get(setting, None)).lower() == "true"
+def _is_on(spark: SparkSession, name: str) -> bool:
+    return str(setting(spark, name)).lower() == "true"
 
 
 def _discreetly(job: Launch, files: list[list[Path]], show_errors: bool) -> Weights:
@@ -99,7 +113,9 @@ def _train(job: Launch, files: list[list[Path]]) -> Weights:
         return job.run(rows, _Speaker(rank))
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
+    distributed.init_process_group(
+        "nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE
+    )
     # On the driver, the result is that of whichever process ends last.
     result = [job.run(rows, _Speaker(rank), rank, ranks)]
     distributed.broadcast_object_list(result, src=0)

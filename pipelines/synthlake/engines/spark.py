@@ -17,7 +17,7 @@ from synthlake.domain.table import add
 from synthlake.engines import distributor, shards
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
 from synthlake.engines.local import LocalTable
-from synthlake.engines.spark_frames import hidden_errors
+from synthlake.engines.spark_frames import hidden_errors, setting
 from synthlake.engines.spark_schemas import arrow_schema
 from synthlake.engines.spark_tasks import pack, run_tasks, unpack
 from synthlake.errors import ConfigError
@@ -113,12 +113,12 @@ class SparkTable:
 
     def check_training(self, where: TrainingSettings) -> None:
         spark = self.frame.sparkSession
+        distributor.check(spark, where)
         if where.staging:
             with shards.staging_folder(where.staging):
                 pass
         elif where.on_workers and not _is_one_machine(spark):
             raise ConfigError("To train on workers, name a `staging` folder that they all see.")
-        distributor.check(spark, where)
 
     def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights:
         spark, where = self.frame.sparkSession, launch.where
@@ -170,7 +170,7 @@ def _streamed(results: DataFrame) -> Iterator[Any]:
 
 
 def _is_one_machine(spark: SparkSession) -> bool:
-    return bool(re.fullmatch(r"local(\[.*)?", spark.conf.get("spark.master", None) or ""))
+    return bool(re.fullmatch(r"local(\[.*)?", setting(spark, "spark.master") or ""))
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -21,8 +21,17 @@ def is_connect(frame: DataFrame) -> bool:
     return type(frame).__module__.startswith("pyspark.sql.connect")
 
 
+def is_serverless(spark: SparkSession) -> bool:
+    """Serverless compute hides the cluster's settings: reading one raises, default or not."""
+    try:
+        spark.conf.get("spark.master", None)
+    except PySparkException:
+        return True
+    return False
+
+
 def setting(spark: SparkSession, name: str) -> str | None:
-    """A Spark setting, or None if it is unset or hidden. Serverless hides most, by raising."""
+    """A Spark setting, or None if it is unset or hidden."""
     try:
         return spark.conf.get(name, None)
     except PySparkException:

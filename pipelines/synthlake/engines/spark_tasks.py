@@ -1,11 +1,15 @@
 """Work that reads no table, one Spark task for each item."""
 
 import pickle
+import socket
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import chain
 from typing import Any
 
+from pyspark import TaskContext
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from threadpoolctl import threadpool_limits
@@ -62,6 +66,19 @@ def tasks_as_done[T, R](
 def slots(spark: SparkSession) -> int:
     """How many tasks run at once. Connect has no context to ask."""
     return spark.range(10**6).select(F.spark_partition_id()).distinct().count()
+
+
+def gpu_slots(spark: SparkSession) -> int:
+    """How many tasks run at once if each needs a GPU. Tasks are asked which ones they got."""
+
+    def held_gpus(_: int) -> list[tuple[str, str]]:
+        context = TaskContext.get()
+        assert context, "this runs in a task"
+        time.sleep(1)  # so that one quick GPU does not take every task
+        gpus = context.resources().get("gpu")
+        return [(socket.gethostname(), address) for address in gpus.addresses] if gpus else []
+
+    return len(set(chain.from_iterable(run_tasks(spark, held_gpus, range(slots(spark))))))
 
 
 def pack(value: Any) -> bytes:

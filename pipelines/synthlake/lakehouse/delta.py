@@ -1,5 +1,6 @@
 """Delta tables, by name or by path."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -18,6 +19,23 @@ if TYPE_CHECKING:
 
 WAREHOUSE = Path("spark-warehouse")
 FILE_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+# Commits that leave the rows as they are. Databricks makes some of these unasked.
+HOUSEKEEPING = (
+    "CLUSTER BY",
+    "COMPUTE STATS",
+    "OPTIMIZE",
+    "REORG",
+    "ROW TRACKING BACKFILL",
+    "SET TBLPROPERTIES",
+    "UNSET TBLPROPERTIES",
+    "UPGRADE PROTOCOL",
+    "VACUUM END",
+    "VACUUM START",
+)
+# Delta drops `userMetadata` from the commit that creates a named table (delta-io/delta#2037), but
+# records that commit's table properties.
+NOTE_PROPERTY = "synthlake.note"
+COLUMN_MAPPING = "delta.columnMapping.mode"
 _NAME = re.compile(r"(`[^`]+`|[\w-]+)(\.(`[^`]+`|[\w-]+)){0,2}")
 
 
@@ -43,6 +61,23 @@ def require_seen_by_spark(path: Path) -> None:
 
 def has_commits(folder: Path) -> bool:
     return any(folder.glob("_delta_log/*.json"))
+
+
+@dataclass(frozen=True)
+class Write:
+    """A commit that changed a table's rows, and the note that `DeltaTable.write` gave it."""
+
+    version: int
+    note: str | None
+
+    @classmethod
+    def of(cls, commit: dict[str, Any]) -> Self:
+        note = commit["userMetadata"]
+        # Later commits repeat the table's properties, whoever made them.
+        if not note and commit["operation"] == "CREATE TABLE AS SELECT":
+            properties = json.loads(commit["operationParameters"].get("properties", "{}"))
+            note = properties.get(NOTE_PROPERTY)
+        return cls(commit["version"], note)
 
 
 @dataclass(frozen=True)
@@ -101,6 +136,16 @@ class DeltaTable:
             raise DataError(f"There is no Delta table at {self}. Check its name or path.")
         return [row.asDict() for row in get_session().sql(f"DESCRIBE HISTORY {self.sql}").collect()]
 
+    def writes(self) -> list[Write]:
+        """The commits that changed the rows, newest first."""
+        return [Write.of(c) for c in self.history() if c["operation"] not in HOUSEKEEPING]
+
+    def last_note(self) -> str | None:
+        """The note of the commit that wrote the current rows, if there is a table and a note."""
+        if not self.exists() or not self.describe("DETAIL"):
+            return None
+        return next((write.note for write in self.writes()), None)
+
     def read(self, version: int | None = None) -> "DataFrame":
         reader = (
             get_session().read.option("versionAsOf", version)
@@ -137,31 +182,57 @@ class DeltaTable:
             yield
             return
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f".{folder.name}.lock"), is_singleton=True):
+        with FileLock(folder.with_name(f".{folder.name}.lock")):
             yield
 
     def write(self, frame: "DataFrame", mode: str, note: str, **options: str) -> None:
-        """One commit, whose history entry carries `note`."""
-        writer = frame.write.format("delta").mode(mode).options(userMetadata=note, **options)
+        """Write the rows in one commit, which `writes` will show with `note`."""
+        properties = _properties_for(frame)
+        if self.name and mode == "error":
+            creator = frame.writeTo(self.name).using("delta").option("userMetadata", note)
+            for name, value in (properties | {NOTE_PROPERTY: note}).items():
+                creator = creator.tableProperty(name, value)
+            creator.create()
+            return
         if mode == "overwrite":
-            writer = writer.option("overwriteSchema", "true")
-            if any(kind == "timestamp_ntz" for _, kind in frame.dtypes) and self.exists():
-                # Only a new table turns this on by itself.
-                feature = "'delta.feature.timestampNtz' = 'supported'"
-                get_session().sql(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({feature})")
-        if any(re.search(r"[ ,;{}()\n\t=]", name) for name in frame.columns):
-            writer = writer.option("delta.columnMapping.mode", "name")
+            options["overwriteSchema"] = "true"
+            if properties and self.exists():  # only a new table takes them from its write
+                self._add_properties(properties)
+        if COLUMN_MAPPING in properties:
+            options[COLUMN_MAPPING] = properties[COLUMN_MAPPING]
+        writer = frame.write.format("delta").mode(mode).options(userMetadata=note, **options)
         if self.name:
             writer.saveAsTable(self.name)
         else:
             writer.save(self.path)
 
+    def _add_properties(self, properties: dict[str, str]) -> None:
+        listed = ", ".join(f"'{name}' = '{value}'" for name, value in properties.items())
+        get_session().sql(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({listed})")
+
     def publish(self, frame: "DataFrame", overwrite: bool, run_id: str) -> None:
+        """Create or replace the table, unless that would destroy something unasked."""
+        with self.locked():
+            self.publish_locked(frame, overwrite, run_id)
+
+    def publish_locked(self, frame: "DataFrame", overwrite: bool, run_id: str) -> None:
+        """As `publish`, for a caller that holds the lock, which cannot be taken twice."""
         from synthlake.engines.spark_frames import hidden_errors
 
-        with self.locked(), hidden_errors(f"writing {self}"):
+        with hidden_errors(f"writing {self}"):
             self.check_free(overwrite)  # another job may have written it since this one began
-            self.write(frame, "overwrite" if overwrite else "error", run_id)
+            replacing = overwrite and self.exists()
+            self.write(frame, "overwrite" if replacing else "error", run_id)
+
+
+def _properties_for(frame: "DataFrame") -> dict[str, str]:
+    """The table properties without which Delta refuses the frame's names or types."""
+    properties = {}
+    if any(re.search(r"[ ,;{}()\n\t=]", name) for name in frame.columns):
+        properties[COLUMN_MAPPING] = "name"
+    if any(kind == "timestamp_ntz" for _, kind in frame.dtypes):
+        properties["delta.feature.timestampNtz"] = "supported"
+    return properties
 
 
 def require_source(source: str) -> None:

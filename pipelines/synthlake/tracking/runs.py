@@ -67,8 +67,9 @@ def _default_experiment() -> str:
         return "synthlake"
     from synthlake.lakehouse.session import get_session
 
-    # Not under /Shared: everyone in the workspace could read the scores.
-    return f"/Users/{get_session().sql('SELECT current_user()').collect()[0][0]}/synthlake"
+    # Not under /Shared: everyone in the workspace could read the scores. Nor plain `synthlake`,
+    # which is where a Git folder of this project goes.
+    return f"/Users/{get_session().sql('SELECT current_user()').collect()[0][0]}/synthlake-runs"
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def run(settings: DemoSettings) -> Summary:
         # Python would only wait for Spark here, and a first run has MLflow's database to make.
         pool.submit(experiment_id, settings.experiment)
         pool.submit(importlib.import_module, "matplotlib.figure")
-        if source.exists() and source.describe("HISTORY")["userMetadata"] != MARK:
+        if source.exists() and source.last_note() != MARK:
             raise ConfigError(f"{source} is not an earlier demo's table. Choose another --folder.")
         write_simulated(source, settings.rows)
     return synthesize.run(checked(SynthesizeSettings, job))

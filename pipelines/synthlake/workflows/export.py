@@ -21,7 +21,6 @@ from synthlake.workflows.outputs import Summary
 
 # What a spreadsheet would run as a formula. A plain signed number is safe.
 FORMULA = r"^([=@\t\r]|[-+].*[^\d.\s-])"
-HOUSEKEEPING = ("OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES")
 
 
 def run(settings: ExportSettings) -> Summary:
@@ -56,10 +55,11 @@ def run(settings: ExportSettings) -> Summary:
 def _origin(table: DeltaTable) -> tuple[int, Any]:
     """The current version, and the run that wrote it. Rows from anywhere else could be real."""
     mlflow = load_mlflow()
-    history = table.history()
-    commit = next((c for c in history if c["operation"] not in HOUSEKEEPING), {})
+    # The version is taken first, so that no write can slip in between the check and the read.
+    version = table.describe("HISTORY").get("version", -1)
+    note = next((write.note for write in table.writes() if write.version <= version), None)
     try:
-        tracked = mlflow.get_run(commit.get("userMetadata") or "none")
+        tracked = mlflow.get_run(note or "none")
     except mlflow.MlflowException:
         tracked = None
     if not tracked or "model_uri" not in tracked.data.tags:
@@ -68,7 +68,7 @@ def _origin(table: DeltaTable) -> tuple[int, Any]:
             "knows. Export an unchanged output of synthesize or "
             "sample, and check MLFLOW_TRACKING_URI."
         )
-    return history[0]["version"], tracked
+    return version, tracked
 
 
 def _statement(tracked: Any) -> str | None:

@@ -49,8 +49,8 @@ def run(settings: SweepSettings) -> Summary:
     same = settings.model_dump(
         include={*TableSettings.model_fields, "holdout", "seed", "distance", "protected", "filter"}
     )
-    batch = Batch("sweep", key_of([source.id, source.stamp, same]), settings.experiment)
-    if not batch.wrote(output.describe("HISTORY").get("userMetadata")):
+    batch = Batch("sweep", key_of([source.id, _stamp(source), same]), settings.experiment)
+    if not batch.wrote(output.last_note()):
         output.check_free(settings.overwrite)
 
     about = {"source": source.name, "source_version": source.version, "target": settings.target}
@@ -93,6 +93,14 @@ def run(settings: SweepSettings) -> Summary:
             "MLflow run": parent.location,
             "Privacy": WARNING,
         }
+
+
+def _stamp(source: Source) -> Any:
+    """What tells a rerun that the rows have changed. An automatic OPTIMIZE must not."""
+    if source.version is None:
+        return source.stamp
+    versions = (write.version for write in DeltaTable.at(source.name).writes())
+    return next((version for version in versions if version <= source.version), source.version)
 
 
 def _open(settings: SweepSettings, plan: Plan) -> tuple[Source, Engine, int]:

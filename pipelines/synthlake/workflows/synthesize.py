@@ -113,7 +113,7 @@ def run(settings: SynthesizeSettings) -> Summary:
                 with output.locked(), ExitStack() as draft:
                     if folder:
                         model.save(draft.enter_context(storage.whole_folder(folder)))
-                    output.publish(sampler.frame(spark), settings.overwrite, tracked.id)
+                    output.publish_locked(sampler.frame(spark), settings.overwrite, tracked.id)
                 undo.pop_all()
             tracked.save("statement.html", statement(model, tracked.id, total, evidence.noisy))
             uri = register(uri, settings.register_as) if settings.register_as else uri
