@@ -49,6 +49,17 @@ def spark():
     return get_session()
 
 
+@pytest.fixture
+def catalog(spark, tmp_path_factory, monkeypatch):
+    """Names stand for tables of Spark's catalog, as on a cluster. It has the schema `lake`."""
+    from synthlake.lakehouse import delta
+
+    monkeypatch.setattr(delta, "is_ours", lambda spark: False)
+    spark.sql(f"CREATE SCHEMA lake LOCATION '{tmp_path_factory.mktemp('lake')}'")
+    yield spark
+    spark.sql("DROP SCHEMA lake CASCADE")
+
+
 @pytest.fixture(scope="session")
 def tracking(tmp_path_factory):
     uri = f"sqlite:///{tmp_path_factory.mktemp('tracking')}/mlflow.db"

@@ -2,12 +2,14 @@
 
 import uuid
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from synthlake.config import FitSettings, ResampleSettings, ScoringSettings, checked
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, DataError, SynthlakeWarning
+from synthlake.leftovers import remove_abandoned
 from synthlake.model import fit as fitting
 from synthlake.model.model import Model
 from synthlake.model.plan import Plan
@@ -48,16 +50,20 @@ def fit(
     plan = Plan.of(checked(FitSettings, given | {"options": options or {}} | settings))
     keys, budget = plan.keys(), plan.settings.budget
     prepared = plan.prepare(as_table(table, keys), keys)
-    if budget.name and plan.budget:
+    ledger = plan.ledger()
+    spending: AbstractContextManager[object] = nullcontext()
+    if budget.name and ledger:
         from synthlake.lakehouse.budgets import StoredLedger
 
         if prepared.is_empty():
             raise DataError("The table has no rows, so nothing was charged.")
-        StoredLedger(budget).charge(*plan.budget, method, f"fit-{uuid.uuid4().hex}")
+        run_id, unit = f"fit-{uuid.uuid4().hex}", plan.settings.unit_column
+        spending = StoredLedger(budget).spending(ledger, method, run_id, unit)
     elif not budget.name and (budget.cap or budget.ledger):
         raise ConfigError("A DataFrame has no id to count under. Give the budget a name.")
-    with no_autologging():
-        model = fitting.fit(prepared, plan, plan.ledger(), Progress(plan.settings.quiet))
+    remove_abandoned()
+    with spending, no_autologging():
+        model = fitting.fit(prepared, plan, ledger, Progress(plan.settings.quiet))
     for note in model.notes:
         warnings.warn(note, SynthlakeWarning, stacklevel=2)
     return model

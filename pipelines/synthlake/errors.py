@@ -1,6 +1,8 @@
 """Errors that a user can fix. A message names the cause and the remedy, never a private value."""
 
+import errno
 import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -40,6 +42,27 @@ class SynthlakeWarning(UserWarning):
 def shows_errors() -> bool:
     """Whether the user asked for other programs' messages, which can quote private values."""
     return bool(os.environ.get("SYNTHLAKE_SHOW_ERRORS"))
+
+
+def describe_safely(error: BaseException) -> str:
+    """Our own message, or else just the class: only ours are known to hold no private value."""
+    return str(error) if isinstance(error, SynthlakeError) else type(error).__name__
+
+
+def system_cause(error: BaseException) -> str | None:
+    """The machine's own trouble behind another program's error, and the remedy, if there is one.
+
+    Only these fixed sentences are returned, since the error's message may quote private values.
+    """
+    causes = {
+        f"{os.strerror(errno.ENOSPC)}|disk is full": "The disk is full. Free some space.",
+        os.strerror(errno.EDQUOT): "The disk quota is used up. Free some space.",
+        f"{os.strerror(errno.EROFS)}|readonly database": "The disk is read-only. Write elsewhere.",
+        f"{os.strerror(errno.EACCES)}|PERMISSION_DENIED": "Permission was denied. Ask for it.",
+        "OutOfMemoryError": "Spark ran out of memory. Give it more.",
+    }
+    message = str(error)
+    return next((cause for signs, cause in causes.items() if re.search(signs, message)), None)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -18,6 +18,7 @@ from synthlake.config import BudgetSettings
 from synthlake.fairness import FairClassifier
 from synthlake.lakehouse import budgets
 from synthlake.model import storage
+from synthlake.privacy.ledger import Ledger
 
 SMALL = {"hidden": 8, "bins": 8, "components": 8, "clusters": 4, "steps": 300}
 OPTIONS = {
@@ -75,8 +76,8 @@ def freeze():
         )
     if not (ledger := here / f"ledger-{budgets.FORMAT}").exists():
         stored = budgets.StoredLedger(BudgetSettings(name="bank", ledger=str(ledger)))
-        stored.charge(1.5, 1e-9, "marginals", "first")
-        stored.charge(40, 1e-8, "sweep", "second", "sweep")
+        stored.charge(Ledger(1.5, 1e-9), "marginals", "first")
+        stored.record_sweep(40, 1e-8, "second")
         for checksum in [*ledger.rglob(".*.crc"), *here.glob(".*.lock")]:
             checksum.unlink()
 

@@ -14,9 +14,11 @@ from synthlake.errors import BudgetError
 from synthlake.fairness import FairClassifier
 from synthlake.lakehouse import budgets
 from synthlake.model import storage
+from synthlake.privacy.ledger import Ledger
 from tests.formats.freeze import customers, profile
 from tests.support import ALL
 
+pytestmark = pytest.mark.floor
 HERE = Path(__file__).parent
 
 
@@ -50,6 +52,9 @@ def test_a_frozen_ledger_still_counts(folder, spark, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "ledger")
     ledger = budgets.StoredLedger(BudgetSettings(name="bank", cap=2, ledger=str(copy)))
     with pytest.raises(BudgetError, match=r"spent ε = 1.5"):
-        ledger.charge(1, 1e-9, "marginals", "third")
-    ledger.charge(0.5, 1e-9, "marginals", "third")
-    assert len(ledger.entries()) == 3
+        ledger.charge(Ledger(1.5, 1e-9), "marginals", "third")
+    ledger.charge(Ledger(0.5, 1e-9), "marginals", "third")
+    first, sweep, third = ledger.entries()
+    assert (first.epsilon, first.run_id, sweep.kind, third.cap) == (1.5, "first", "sweep", 2)
+    with pytest.raises(BudgetError, match="cap of 2"):
+        ledger.charge(Ledger(1, 1e-9), "marginals", "fourth")

@@ -1,4 +1,7 @@
-"""Run by test_connect.py, in a process with no classic session. Tasks get three attempts."""
+"""Run by test_connect.py, in a process with no classic session.
+
+The session raises wherever serverless compute does, and its tasks get three attempts.
+"""
 
 import sys
 from unittest import mock
@@ -7,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pyspark import TaskContext
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.conf import RuntimeConf
@@ -29,20 +33,57 @@ del settings[local_spark.OURS], settings["spark.master"]
 settings["spark.connect.grpc.binding.port"] = sys.argv[2]
 DefaultChannelBuilder.default_port = staticmethod(lambda: int(sys.argv[2]))
 spark = SparkSession.builder.remote("local[2,3]").config(map=settings).getOrCreate()
+
+
+def not_supported(*_, **__):
+    raise AnalysisException("[NOT_SUPPORTED_WITH_SERVERLESS]")
+
+
+def serverless_get(conf, key, *default, get=RuntimeConf.get):
+    """Serverless shows a handful of settings, and raises for the rest even with a default."""
+    if key not in ("spark.sql.session.timeZone", "spark.sql.ansi.enabled"):
+        raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {key} is not available.")
+    return get(conf, key, *default)
+
+
 for forbidden in ("cache", "persist", "checkpoint", "localCheckpoint"):
-    setattr(DataFrame, forbidden, None)
-RuntimeConf.set = None
+    setattr(DataFrame, forbidden, not_supported)
+RuntimeConf.set, RuntimeConf.get = not_supported, serverless_get
 
 
-def delta_in_and_delta_out():
-    line = f"synthesize --source {SOURCE} --output ./made --target mortgage --epsilon 4"
+def named_tables_are_fitted_sampled_scored_and_exported():
+    assert not hasattr(spark, "sparkContext")
+    real = spark.read.format("delta").load(SOURCE)
+    real = real.selectExpr("*", "timestamp_seconds(1.6e9 + age * 86400) AS opened")
+    real.write.format("delta").saveAsTable("real")
+    line = "synthesize --source real --output made --ledger spent --target mortgage --epsilon 4"
     summary = command(line, "--option", "rounds=2")
-    made, real = (spark.read.format("delta").load(p) for p in (summary["Table"].split()[0], SOURCE))
-    assert (made.schema, made.count()) == (real.schema, pytest.approx(6000, rel=0.1))
+    made = spark.table("made")
+    assert (made.dtypes, made.count()) == (real.dtypes, pytest.approx(6000, rel=0.1))
     assert "Noisy AUC" in summary
-    assert summary["Scores"].startswith("The exact ones")
     with pytest.raises(synthlake.SynthlakeError, match="--overwrite"):
         command(line)
+    command("sample --output more --rows 300 --model", summary["Model"])
+    scores = command("evaluate --train real --test real --synthetic more --target mortgage")
+    assert "identifiability" in scores["Scores"]
+    assert "(300 rows" in command("export --table more --folder leaving")["Folder"]
+
+
+def what_cannot_work_is_refused_before_the_charge():
+    spark.table("real").createOrReplaceTempView("recent")
+    for flags, cause in [
+        ("--source recent", "save it as a table"),
+        ("--source real --method dpgan --processes 2", "dedicated cluster"),
+        ("--source real --method dpgan --on-workers", "dedicated cluster"),
+    ]:
+        with pytest.raises(synthlake.SynthlakeError, match=cause):
+            command(f"synthesize --output other --ledger spent {flags}")
+    assert spark.table("spent").count() == 1
+
+
+def a_network_trains_on_the_driver():
+    model = quick_fit(spark.table("real").select("age", "mortgage"), "dpgan")
+    assert model.sample_spark(spark, 50).count() == 50
 
 
 def the_holdout_is_the_same_however_the_files_are_read():
@@ -78,7 +119,9 @@ def a_retried_task_changes_neither_counts_nor_noise_nor_shards():
         assert quick_fit(flaky, "dpgan").weights == {"rows": 180_000}
 
 
-delta_in_and_delta_out()
+named_tables_are_fitted_sampled_scored_and_exported()
+what_cannot_work_is_refused_before_the_charge()
+a_network_trains_on_the_driver()
 the_holdout_is_the_same_however_the_files_are_read()
 a_retried_task_changes_neither_counts_nor_noise_nor_shards()
 print("all held")

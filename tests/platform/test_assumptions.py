@@ -4,6 +4,8 @@ import errno
 import os
 import pickle
 import shutil
+from datetime import timedelta
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from pyspark.errors import AnalysisException
 
 import synthlake
 from synthlake.config import BudgetSettings, CsvSettings, TrainingSettings
+from synthlake.engines import distributor, shards
 from synthlake.engines import spark as spark_engine
 from synthlake.engines.engine import Launch
 from synthlake.engines.tables import as_table, seeded_keys
@@ -18,6 +21,7 @@ from synthlake.errors import ConfigError, SetupError
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.sources import open_source
+from synthlake.tracking import runs as tracking_runs
 from synthlake.tracking.runs import experiment_id
 from tests.support import command, people, quick_fit, runs
 
@@ -66,6 +70,7 @@ def test_a_table_that_refuses_time_travel_is_read_once_under_its_own_id(
         ({"spark.master": "spark://cluster"}, {}, "name a `staging` folder"),
         ({"spark.task.resource.gpu.amount": "0.25"}, {}, "amount to 1"),
         ({"spark.task.resource.gpu.amount": "2"}, {}, "amount to 1"),
+        ({"spark.task.resource.gpu.amount": "1"}, {}, "have 0 GPUs"),
         ({"spark.ssl.enabled": "true"}, {}, "ignoreSsl"),
         ({}, {"processes": 1000}, "start at once"),
         ({}, {"staging": os.path.join(os.devnull, "staging")}, "Cannot stage"),
@@ -134,3 +139,21 @@ def test_runs_go_to_the_experiment_that_a_notebook_has_set(mlflow, monkeypatch):
     monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", "")  # so that both are put back
     chosen = mlflow.set_experiment("chosen in a notebook").experiment_id
     assert experiment_id(None) == chosen != experiment_id("named in the settings")
+
+
+def test_the_default_experiment_is_not_where_a_git_folder_of_this_project_goes(spark, monkeypatch):
+    monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "18.1")
+    user = spark.sql("SELECT current_user()").first()[0]
+    assert tracking_runs._default_experiment() == f"/Users/{user}/synthlake-runs"
+
+
+def test_idle_processes_wait_for_the_first_far_longer_than_nccl_would(monkeypatch):
+    from torch import distributed
+
+    monkeypatch.setenv("RANK", "1"), monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    monkeypatch.setattr(shards, "take", list)
+    monkeypatch.setattr(distributed, "init_process_group", start := mock.Mock())
+    monkeypatch.setattr(distributed, "broadcast_object_list", mock.Mock())
+    distributor._train(mock.Mock(), [])
+    assert start.call_args.kwargs["timeout"] >= timedelta(days=1)

@@ -20,7 +20,11 @@ JOB = "synthesize --epsilon 4 --holdout 0 --budget bank --staging staging --sour
 
 
 def charged():
-    return [entry["epsilon"] for entry in StoredLedger(BudgetSettings(name="bank")).entries()]
+    return [
+        entry.epsilon
+        for entry in StoredLedger(BudgetSettings(name="bank")).entries()
+        if entry.kind == "fit"
+    ]
 
 
 def kill_when(watched):

@@ -34,7 +34,7 @@ def customers(size=900):
         "big": 2**60 + rng.integers(0, 1000, size),
         "amount": [Decimal(int(cents)) / 100 for cents in rng.lognormal(8 + shift, 1)],
         "day": [date(2020, 1, 1) + timedelta(int(n)) for n in rng.integers(0, 900, size)],
-        "at": np.datetime64("2021-01-01", "us") + rng.integers(0, 10**13, size),
+        "at": np.datetime64("2021-01-01", "us") + rng.integers(0, 10**13, size).astype("m8[us]"),
         "rate": rng.random(size).astype("float32"),
         "flag": rng.random(size) < 0.5,
     }

@@ -7,6 +7,7 @@ from synthlake.config import BudgetSettings
 from synthlake.errors import SynthlakeError
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.privacy.ledger import Ledger
 from tests.support import command, runs
 
 COLUMNS = ["age", "job", "credit_score", "mortgage"]
@@ -45,8 +46,8 @@ def test_a_sweep_keeps_what_worked_and_redoes_only_the_rest(mlflow):
         if run.info.status == "FINISHED"
     )
     ledger = StoredLedger(BudgetSettings(name="bank", cap=1))
-    assert {entry["kind"] for entry in ledger.entries()} == {"sweep"}
-    assert ledger.charge(1, 1e-9, "marginals", "run").epsilon == 1
+    assert {entry.kind for entry in ledger.entries()} == {"sweep"}
+    assert ledger.charge(Ledger(1, 1e-9), "marginals", "run").total.epsilon == 1
 
 
 def test_evaluate_takes_any_mix_of_files(mlflow):

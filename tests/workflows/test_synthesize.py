@@ -42,7 +42,8 @@ def source(spark, tmp_path_factory):
     return str(table)
 
 
-def test_the_main_job_then_sample_then_export(mlflow, source):
+@pytest.mark.floor
+def test_the_main_job_then_sample_then_export(mlflow, catalog, source):
     summary = command(
         f"synthesize {QUICK} --source {source} --output lake.made --model ./model --target select"
     )
@@ -50,7 +51,8 @@ def test_the_main_job_then_sample_then_export(mlflow, source):
     made, metrics = output.read(), run.data.metrics
     assert made.schema == DeltaTable.at(source).read().schema
     assert made.count() == pytest.approx(4000, rel=0.1)
-    assert [commit["userMetadata"] for commit in output.history()] == [run.info.run_id]
+    assert output.name == "`lake`.`made`"
+    assert [write.note for write in output.writes()] == [run.info.run_id]
     assert (run.info.status, run.data.params["source"], run.data.params["source_version"]) == (
         "FINISHED",
         source,
@@ -68,6 +70,8 @@ def test_the_main_job_then_sample_then_export(mlflow, source):
     assert not {"auc", "identifiability"} & {
         m.key for m in mlflow.get_logged_model(uri.split("/")[1]).metrics or ()
     }
+    about = mlflow.get_logged_model(uri.split("/")[1])
+    assert (set(about.params), about.tags) == ({"method", "epsilon", "delta"}, {})
     logged = mlflow.pyfunc.load_model(uri)
     assert logged.metadata.signature.outputs.input_names() == made.columns
     predicted = logged.predict(
@@ -86,6 +90,7 @@ def test_the_main_job_then_sample_then_export(mlflow, source):
     more = DeltaTable.at("./more").read().toArrow().to_pandas()
     assert (len(more), more["a.b"].min() >= 60, more["select"].sum()) == (50, True, 10)
 
+    catalog.sql("ALTER TABLE lake.made SET TBLPROPERTIES ('owned' = 'by risk')")
     command("export --table lake.made --folder leaving --format csv")
     files = {
         str(path.relative_to("leaving")) for path in Path("leaving").rglob("*") if path.is_file()
@@ -181,7 +186,7 @@ def test_a_csv_with_chosen_columns_and_rows_and_overwriting(mlflow):
     with pytest.raises(SynthlakeError, match="--overwrite"):
         command(f"synthesize --config job.yml {QUICK}")
     assert (
-        "ε = 10 over all 2 fits"
+        "ε = 10 (δ = 2e-09) over all 2 fits as a plain sum"
         in command(f"synthesize --config job.yml {QUICK} --overwrite")["Budget"]
     )
 
@@ -189,14 +194,14 @@ def test_a_csv_with_chosen_columns_and_rows_and_overwriting(mlflow):
 def test_a_missed_gate_or_a_crash_keeps_the_charge_and_leaves_nothing(mlflow, source, monkeypatch):
     Path("job.yml").write_text(
         f"source: {source}\noutput: ./made\ntarget: select\ngates: "
-        f"{{noisy_auc: {{min: 0.99}}}}\nbudget: {{cap: 12}}"
+        f"{{noisy_auc: {{min: 0.99}}}}\nbudget: {{cap: 8}}"
     )
     with pytest.raises(GateError, match=r"below its gate of 0.99"):
         command(f"synthesize --config job.yml {QUICK}")
     monkeypatch.setattr(synthesize, "fit", lambda *_: int("SECRET"))
     with pytest.raises(ValueError, match="SECRET"):
         command(f"synthesize --config job.yml {QUICK}")
-    with pytest.raises(BudgetError, match="spent ε = 10"):
+    with pytest.raises(BudgetError, match=r"spent ε = 7\.\d+ of its cap of 8"):
         command(f"synthesize --config job.yml {QUICK}")
     crashed, gated = runs(mlflow)
     assert (crashed.info.status, crashed.data.tags["error"], gated.info.status) == (

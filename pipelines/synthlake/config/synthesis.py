@@ -19,10 +19,11 @@ from synthlake.errors import ConfigError
 
 DEFAULT_EPSILON = 1.0
 DEFAULT_DELTA = 1e-9
+MAX_ROWS = 10**10  # of one output: made-up ids are unique up to this many
 
 
 class BudgetSettings(Settings):
-    name: str | None = None  # by default the source table's id
+    name: str | None = None  # by default the source table's id, or one name for all files
     cap: Epsilon | None = None
     ledger: str | None = None  # a Delta table, by name or path
 
@@ -81,7 +82,7 @@ class SynthesizeSettings(FitSettings, ScoringSettings, OutputSettings):
     source: Annotated[str, Field(min_length=1)]
     model: str | None = None  # by default beside an output path
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.3
-    rows: Annotated[int, Field(ge=1)] | None = None
+    rows: Annotated[int, Field(ge=1, le=MAX_ROWS)] | None = None
     filter: str | None = None
     gates: dict[str, Gate] = {}
     register_as: str | None = None  # a name in the model registry
@@ -90,7 +91,7 @@ class SynthesizeSettings(FitSettings, ScoringSettings, OutputSettings):
 
 class SampleSettings(OutputSettings):
     model: str
-    rows: Annotated[int, Field(ge=0)] | None = None
+    rows: Annotated[int, Field(ge=0, le=MAX_ROWS)] | None = None
     seed: Seed | None = None  # by default a new one, so that more rows are other rows
     where: dict[str, Any] = {}
     shares: dict[str, dict[Any, float]] = {}
@@ -141,6 +142,13 @@ class ExportSettings(CommandSettings):
     no_guarantee: bool = False  # says that a table without an ε is meant to leave
 
 
+class BudgetCommandSettings(CommandSettings):
+    budget: BudgetSettings = BudgetSettings()  # a cap here replaces the stored one
+    source: str | None = None  # stands for the budget that its fits count under
+    epsilon: Epsilon = DEFAULT_EPSILON  # of the fits to come
+    delta: Delta | None = None
+
+
 class AuditSettings(CommandSettings):
     method: str = "marginals"
     epsilon: Epsilon = DEFAULT_EPSILON
@@ -169,5 +177,5 @@ class BenchmarkSettings(CommandSettings):
 
 class DemoSettings(CommandSettings):
     folder: str = "out/demo"
-    rows: Annotated[int, Field(ge=1)] = 50_000
+    rows: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 50_000
     method: str = "marginals"

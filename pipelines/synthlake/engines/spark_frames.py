@@ -14,7 +14,7 @@ from pyspark.sql.types import AtomicType, DoubleType, StructField, StructType
 from threadpoolctl import threadpool_limits
 
 from synthlake.engines.spark_schemas import spark_schema
-from synthlake.errors import DataError, shows_errors
+from synthlake.errors import DataError, SetupError, shows_errors, system_cause
 
 
 def is_connect(frame: DataFrame) -> bool:
@@ -115,6 +115,8 @@ def hidden_errors(doing: str = "reading the table") -> Iterator[None]:
     except (PySparkException, Py4JJavaError) as error:
         if shows_errors():
             raise
+        if cause := system_cause(error):
+            raise SetupError(f"Spark failed while {doing}. {cause}") from None
         kind = error.getCondition() if isinstance(error, PySparkException) else None
         raise DataError(
             f"Spark failed while {doing} ({kind or type(error).__name__}). Its message "

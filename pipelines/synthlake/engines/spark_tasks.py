@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from threadpoolctl import threadpool_limits
 
 from synthlake.engines.spark_frames import hidden_errors
-from synthlake.errors import DataError, SynthlakeError
+from synthlake.errors import DataError, describe_safely
 
 TASK_CELLS = 10_000_000  # of a table that every task holds; a larger one is sampled
 
@@ -45,8 +45,8 @@ def tasks_as_done[T, R](
     def guarded(item: T) -> R | str:
         try:
             return task(item)
-        except Exception as error:  # only our own messages are known to hold no private value
-            return str(error) if isinstance(error, SynthlakeError) else type(error).__name__
+        except Exception as error:
+            return describe_safely(error)
 
     def run(item: T) -> R | str:
         try:

@@ -123,9 +123,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        about, domain, weights = storage.load(Path(path), KIND)
-        model = cls(**about["settings"])
-        model.classes_ = np.array(about["classes"]["values"], about["classes"]["type"])
+        with storage.opened(Path(path), KIND) as (about, domain, weights):
+            model = cls(**about["settings"])
+            model.classes_ = np.array(about["classes"]["values"], about["classes"]["type"])
         model.domain_, model.weights_ = domain, weights
         return model
 

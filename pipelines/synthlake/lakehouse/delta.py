@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,13 +13,26 @@ from typing import TYPE_CHECKING, Any, Self
 from filelock import FileLock
 
 from synthlake.errors import ConfigError, DataError
+from synthlake.folders import require_writable
 from synthlake.lakehouse.session import get_session, is_ours, on_databricks
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 WAREHOUSE = Path("spark-warehouse")
-FILE_ENDINGS = (".csv", ".tsv", ".txt", ".gz", ".parquet")
+FILE_ENDINGS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".gz",
+    ".zip",
+    ".parquet",
+    ".xls",
+    ".xlsx",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+)
 # Commits that leave the rows as they are. Databricks makes some of these unasked.
 HOUSEKEEPING = (
     "CLUSTER BY",
@@ -36,6 +50,8 @@ HOUSEKEEPING = (
 # records that commit's table properties.
 NOTE_PROPERTY = "synthlake.note"
 COLUMN_MAPPING = "delta.columnMapping.mode"
+APPEND_ONLY = ("delta.appendOnly", "true")
+_DATA_FILE = re.compile(r"part-[\w.-]+\.parquet")
 _NAME = re.compile(r"(`[^`]+`|[\w-]+)(\.(`[^`]+`|[\w-]+)){0,2}")
 
 
@@ -103,6 +119,11 @@ class DeltaTable:
         return self.path or str(self.name).replace("`", "")
 
     @property
+    def address(self) -> str:
+        """Text that `at` turns back into this table, from any working folder."""
+        return self.path or str(self.name)
+
+    @property
     def sql(self) -> str:
         return self.name or f"delta.`{str(self.path).replace('`', '``')}`"
 
@@ -120,6 +141,10 @@ class DeltaTable:
             else bool(self.describe("DETAIL"))
         )
 
+    def is_delta(self) -> bool:
+        """Whether it exists, and is neither a view nor a table of another format."""
+        return self.exists() and self.describe("DETAIL").get("format") == "delta"
+
     def describe(self, what: str) -> dict[str, Any]:
         """The first row of DETAIL or HISTORY; empty if this is no Delta table."""
         from pyspark.errors import AnalysisException
@@ -132,7 +157,7 @@ class DeltaTable:
 
     def history(self) -> list[dict[str, Any]]:
         """The commits, newest first."""
-        if not self.describe("DETAIL"):
+        if not self.is_delta():
             raise DataError(f"There is no Delta table at {self}. Check its name or path.")
         return [row.asDict() for row in get_session().sql(f"DESCRIBE HISTORY {self.sql}").collect()]
 
@@ -142,9 +167,7 @@ class DeltaTable:
 
     def last_note(self) -> str | None:
         """The note of the commit that wrote the current rows, if there is a table and a note."""
-        if not self.exists() or not self.describe("DETAIL"):
-            return None
-        return next((write.note for write in self.writes()), None)
+        return next((write.note for write in self.writes()), None) if self.is_delta() else None
 
     def read(self, version: int | None = None) -> "DataFrame":
         reader = (
@@ -155,24 +178,86 @@ class DeltaTable:
         return reader.table(self.name) if self.name else reader.format("delta").load(self.path)
 
     def check_free(self, overwrite: bool) -> None:
+        """Refuse a place where writing would destroy something unasked, or would fail."""
         if self.exists():
             if not overwrite:
                 raise ConfigError(
                     f"{self} already exists. Choose another output, or pass --overwrite."
                 )
-        elif self.folder and self.folder.exists():
-            # A write that died leaves files that no commit names. Anything else is someone's.
-            ours = re.compile(r"\.?part-.*|_delta_log|\w\w")
-            if self.folder.is_file() or not all(
-                ours.fullmatch(p.name) for p in self.folder.iterdir()
-            ):
+        elif self.folder and self.folder.exists() and not _is_empty_or_dead_write(self.folder):
+            raise ConfigError(
+                f"{self} holds something other than a Delta table. Choose another output."
+            )
+        if self.folder:
+            require_writable(self.folder / "_delta_log")
+            require_writable(self.folder)
+
+    def check_appendable(self) -> None:
+        """Refuse a table that rows could not be added to, or that could not be created."""
+        self.check_free(overwrite=True)
+        if self.name and not self.exists():
+            self._rehearse_creation()
+
+    def check_publishable(self, overwrite: bool) -> None:
+        """As `check_free`, and with all else that only Spark can tell before the rows are made."""
+        self.check_free(overwrite)
+        if not self.exists():
+            if self.name:
+                self._rehearse_creation()
+            return
+        detail = self.describe("DETAIL")
+        if detail.get("format") != "delta":
+            raise ConfigError(f"{self} is not a Delta table. Choose another output.")
+        for name, value in detail["properties"].items():
+            if name.startswith("delta.constraints.") or (name, value) == APPEND_ONLY:
                 raise ConfigError(
-                    f"{self} holds something other than a Delta table. Choose another output."
+                    f"{self} has {name}, so Delta may refuse to replace its rows. Remove that, "
+                    "or choose another output."
                 )
-        elif self.folder and not os.access(
-            next(p for p in self.folder.parents if p.exists()) / ".", os.W_OK | os.X_OK
-        ):
-            raise ConfigError(f"Cannot write to {self}. Choose another output.")
+
+    def _rehearse_creation(self) -> None:
+        """Only creating a table shows that a catalog has the schema and grants the right."""
+        from py4j.protocol import Py4JJavaError
+        from pyspark.errors import PySparkException
+
+        trial = f"{str(self.name).removesuffix('`')}_trial_{uuid.uuid4().hex[:8]}`"
+        try:
+            get_session().sql(f"CREATE TABLE {trial} (trial INT) USING delta")
+            get_session().sql(f"DROP TABLE {trial}")
+        except (PySparkException, Py4JJavaError) as error:  # no row is involved
+            cause = re.split(r"\n| SQLSTATE", str(error).strip())[0]
+            raise ConfigError(
+                f"Cannot create the table {self}. Check its catalog and schema, and the right to "
+                f"create tables there. Spark said: {cause}"
+            ) from None
+
+    def remove_uncommitted(self) -> None:
+        """Remove a local table's files that a dead write left. Hold the lock while calling this."""
+        if on_databricks() or not self.folder or not (self.folder / "_delta_log").is_dir():
+            return
+        commits = sorted(self.folder.glob("_delta_log/*.json"))
+        if commits and commits[0].stem.strip("0"):  # the log no longer names every file
+            return
+        named = set(_DATA_FILE.findall("".join(commit.read_text("utf-8") for commit in commits)))
+        for file in [*self.folder.glob("*part-*"), *self.folder.glob("??/*part-*")]:
+            if (found := _DATA_FILE.search(file.name)) and found[0] not in named:
+                file.unlink()
+        for unfinished in self.folder.glob("_delta_log/.*.tmp*"):
+            unfinished.unlink()
+        # The log goes last: while it is there, the folder is known for a dead write's.
+        for folder in [
+            *self.folder.glob("??"),
+            *self.folder.glob("_delta_log/*/"),
+            self.folder / "_delta_log",
+            self.folder,
+        ]:
+            with suppress(OSError):  # only an empty folder goes
+                folder.rmdir()
+
+    @property
+    def unfinished(self) -> Path | None:
+        """A file that exists while a job writes this table, and after the job is killed."""
+        return self.folder and self.folder.with_name(f".{self.folder.name}.unfinished")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -221,8 +306,18 @@ class DeltaTable:
 
         with hidden_errors(f"writing {self}"):
             self.check_free(overwrite)  # another job may have written it since this one began
+            self.remove_uncommitted()
             replacing = overwrite and self.exists()
             self.write(frame, "overwrite" if replacing else "error", run_id)
+
+
+def _is_empty_or_dead_write(folder: Path) -> bool:
+    """A first write that died leaves an empty log and data files. Anything else is someone's."""
+    if folder.is_file():
+        return False
+    names = [path.name for path in folder.iterdir()]
+    ours = all(re.fullmatch(r"\.?part-.*|_delta_log|\w\w", name) for name in names)
+    return not names or (ours and "_delta_log" in names)
 
 
 def _properties_for(frame: "DataFrame") -> dict[str, str]:

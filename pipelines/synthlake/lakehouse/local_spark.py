@@ -1,22 +1,26 @@
 """Starting Spark with Delta on a machine that has no session: its Java, jars and settings."""
 
+import atexit
 import importlib.metadata
 import importlib.resources
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from filelock import FileLock
 
 from synthlake.errors import SetupError
+from synthlake.leftovers import scratch_folder
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -41,8 +45,8 @@ def start(home: Path) -> "SparkSession":
     with tempfile.TemporaryFile() as log:
         try:
             # The lock keeps a second job from fetching into the same folder.
-            with FileLock(home / "jars.lock"), _output_to(log):
-                settings = local_settings(home)
+            with FileLock(home / "jars.lock"), _output_to(log), _interrupts_as_before():
+                settings = local_settings(home) | {"spark.local.dir": str(_spill_folder())}
                 session = SparkSession.builder.config(map=dict(settings)).getOrCreate()
                 if "spark.jars.ivy" in settings:
                     Path(settings["spark.jars.ivy"], FETCHED).touch()
@@ -164,6 +168,22 @@ def _delta_jars(home: Path) -> dict[str, str]:
     spark_home = os.environ.get("SPARK_HOME") or str(importlib.resources.files("pyspark"))
     folders = Path(spark_home, "jars"), folder
     return {"spark.driver.extraClassPath": os.pathsep.join(str(each / "*") for each in folders)}
+
+
+def _spill_folder() -> Path:
+    """Spark shuffles and caches real rows on disk, and a JVM that is killed leaves them there."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(scratch_folder("spark"))
+
+
+@contextmanager
+def _interrupts_as_before() -> Iterator[None]:
+    """PySpark's Ctrl-C handler calls the JVM in the middle of another call, and so crashes."""
+    handler = signal.getsignal(signal.SIGINT)
+    yield
+    if handler and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

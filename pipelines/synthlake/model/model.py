@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from synthlake import methods
+from synthlake.config import MAX_ROWS
 from synthlake.domain.conditions import strata
 from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Rows
@@ -23,10 +24,11 @@ from synthlake.engines.engine import Engine, at_most
 from synthlake.engines.local import LocalTable
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, DataError
-from synthlake.methods.contract import Weights
+from synthlake.methods.contract import Request, Weights
 from synthlake.model import storage
 from synthlake.model.options import dump_options, parse_options
 from synthlake.model.sampler import Sampler
+from synthlake.privacy.ledger import adds_up
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -138,6 +140,8 @@ class Model:
         self, n: int, seed: int, where: Where = None, shares: Shares = None, source: Any = None
     ) -> Sampler:
         n, seed = _whole("The number of rows", n), _whole("The seed", seed)
+        if n > MAX_ROWS:
+            raise ConfigError(f"At most {MAX_ROWS:,} rows can be made at once. Ask for fewer.")
         parts = strata(self.domain, _by_name(where), _by_name(shares))
         real = self._encode(source, seed) if self.needs_source else None
         return Sampler(self.method, self.options, self.weights, self.domain, parts, real, n, seed)
@@ -154,9 +158,23 @@ class Model:
 
     @staticmethod
     def load(path: str | PathLike[str]) -> Model:
-        about, domain, weights = storage.load(Path(path), KIND)
-        options = parse_options(about["method"], about["options"])
-        return Model(about["method"], options, domain, weights, about["ledger"])
+        """Open a saved model, unless it was damaged or edited."""
+        with storage.opened(Path(path), KIND) as (about, domain, weights):
+            options = parse_options(about["method"], about["options"])
+            model = Model(about["method"], options, domain, weights, about["ledger"])
+            if about["format"] == 1:
+                model._check_parts_agree()
+        return model
+
+    def _check_parts_agree(self) -> None:
+        """With no checksum, ε must follow from the charges and the weights must fit the domain."""
+        method, layout = methods.find(self.method), self.domain.layout
+        if bool(self.ledger) != method.PRIVATE or (self.ledger and not adds_up(self.ledger)):
+            raise ValueError("the guarantee does not follow from the charges")
+        codes = np.zeros((1, len(layout.sizes)), np.int16)
+        source = Rows(codes, np.zeros((1, len(layout.with_offset)), np.float32))
+        request = Request(layout, 1, np.random.default_rng(0), np.ones(layout.width), source)
+        self.domain.decode(method.sample(self.weights, self.options, request), request.rng)
 
     def _conform(self, rows: pa.Table) -> pa.Table:
         """Real rows in this model's schema."""

@@ -1,9 +1,8 @@
 """A saved model is a folder: model.json and weights.safetensors."""
 
 import base64
+import hashlib
 import json
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, fields
@@ -20,10 +19,11 @@ from synthlake.domain.domain import Domain
 from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
 from synthlake.domain.modes import Modes
-from synthlake.errors import DataError
+from synthlake.errors import ConfigError, DataError
+from synthlake.folders import require_writable, whole_folder
 from synthlake.methods.contract import Weights
 
-FORMAT = 1
+FORMAT = 2  # which is format 1 with a checksum
 ABOUT, WEIGHTS = "model.json", "weights.safetensors"
 KINDS: dict[str, type[Feature]] = {
     "labels": Labels,
@@ -32,67 +32,91 @@ KINDS: dict[str, type[Feature]] = {
     "fresh": Fresh,
 }
 WHOLE = ("codes", "low", "high")
+# What reading a file raises when a part of it is missing, or of the wrong type or shape.
+DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    ConfigError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    safetensors.SafetensorError,
+)
 
 
 def check_free(path: Path, overwrite: bool) -> None:
     """Only an empty folder, or on request an earlier model, is ever replaced."""
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    if not path.is_dir() or {file.name for file in path.iterdir()} - {ABOUT, WEIGHTS}:
-        raise DataError(f"{path} holds something other than a model. Choose another path.")
-    if not overwrite:
-        raise DataError(f"A model is already saved at {path}. Choose another path, or overwrite.")
-
-
-@contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """A draft folder that takes the place of `path` only if all of it gets written."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        draft.mkdir(parents=True)
-        yield draft
-        if path.exists():
-            shutil.rmtree(path)
-        try:
-            shutil.move(draft, path, shutil.copyfile)  # a rename, which some Volumes lack
-        except OSError:
-            shutil.rmtree(path, ignore_errors=True)
-            raise
-    except OSError as error:
-        raise DataError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        if not path.is_dir() or {file.name for file in path.iterdir()} - {ABOUT, WEIGHTS}:
+            raise DataError(f"{path} holds something other than a model. Choose another path.")
+        if not overwrite:
+            raise DataError(
+                f"A model is already saved at {path}. Choose another path, or overwrite."
+            )
+    require_writable(path)
 
 
 def save(
     path: Path, about: dict[str, Any], domain: Domain, weights: Weights, overwrite: bool
 ) -> None:
+    """Write a model's folder. `about` holds its kind, and all else that is not domain or array."""
     check_free(path, overwrite)
-    text = json.dumps({"format": FORMAT, **about, "domain": _dump(domain)}, ensure_ascii=False)
-    arrays = {name: np.ascontiguousarray(array) for name, array in weights.items()}
+    # Through JSON and back, so that the checksum is of what a reader will see.
+    about = json.loads(json.dumps({"format": FORMAT, **about, "domain": _dump(domain)}))
+    arrays = safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in weights.items()})
+    text = json.dumps({"checksum": _checksum(about, arrays), **about}, ensure_ascii=False)
     with whole_folder(path) as draft:
         (draft / ABOUT).write_text(text, encoding="utf-8")
-        (draft / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
+        (draft / WEIGHTS).write_bytes(arrays)
 
 
-def load(path: Path, kind: str) -> tuple[dict[str, Any], Domain, Weights]:
+@contextmanager
+def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], Domain, Weights]]:
+    """A saved model's parts. If the block cannot make sense of them, the model is refused."""
     if not (path / ABOUT).is_file():
         raise DataError(f"There is no model at {path}. Name the folder that holds {ABOUT}.")
     try:
         about = json.loads((path / ABOUT).read_text(encoding="utf-8"))
-        if about["format"] != FORMAT:
+        if about["format"] > FORMAT:
             raise DataError(
                 f"The model at {path} has format {about['format']}, and this Synthlake reads "
-                f"format {FORMAT}. Upgrade Synthlake."
+                f"formats up to {FORMAT}. Upgrade Synthlake."
             )
+        arrays = (path / WEIGHTS).read_bytes()
+        checksum = about.pop("checksum", None)
+        if (checksum or about["format"] != 1) and checksum != _checksum(about, arrays):
+            raise ValueError("the checksum differs")
         if about["kind"] != kind:
             raise DataError(
                 f"The model at {path} is a {about['kind']}, not a {kind}. Check the path."
             )
-        return about, _restore(about["domain"]), safetensors.numpy.load_file(path / WEIGHTS)
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError):
-        raise DataError(f"The model at {path} is damaged. Copy or save it again.") from None
+        domain, weights = _restore(about["domain"]), safetensors.numpy.load(arrays)
+        if not checksum:
+            _check_numbers(domain, weights)
+        yield about, domain, weights
+    except DAMAGE:
+        raise DataError(
+            f"The model at {path} is damaged, or was edited after it was saved. Copy or save it "
+            "again."
+        ) from None
+
+
+def _checksum(about: dict[str, Any], arrays: bytes) -> str:
+    """Of the content, so that a tool which re-indents the JSON does no harm."""
+    return hashlib.sha256(json.dumps(about, sort_keys=True).encode() + arrays).hexdigest()
+
+
+def _check_numbers(domain: Domain, weights: Weights) -> None:
+    """Format 1 has no checksum, so its numbers are checked for what no fit gives."""
+    for feature in domain.features:
+        fits = 0 <= feature.codes.min() <= feature.codes.max() <= np.iinfo(np.int16).max
+        if not fits or not np.isfinite(feature.weights).all() or feature.weights.min() < 0:
+            raise ValueError("a feature has impossible codes or weights")
+    learned = [array for array in weights.values() if array.dtype.kind == "f"]
+    if any(np.isnan(array).any() for array in learned) or not any(map(np.any, learned)):
+        raise ValueError("the weights are NaN or all zero")
 
 
 def _dump(domain: Domain) -> dict[str, Any]:

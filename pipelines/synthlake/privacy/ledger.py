@@ -9,6 +9,7 @@ import numpy as np
 
 from synthlake.errors import BudgetError
 from synthlake.privacy import accountant, randomness
+from synthlake.privacy.composition import Cost, Guarantee
 from synthlake.privacy.training import GradientNoise, VoteNoise
 
 # At δ = 1e-5, ten million ids would push some real ones over a threshold.
@@ -23,6 +24,13 @@ class Charge:
     delta: float = 0.0
     details: dict[str, float] = field(default_factory=dict)
 
+    def rho_at(self, order: float) -> float:
+        """Its Rényi divergence over the order. That is `rho` at any order, but for DP-SGD."""
+        if self.mechanism != "DP-SGD":
+            return self.rho
+        rate, multiplier, steps = (self.details[key] for key in ("rate", "multiplier", "steps"))
+        return accountant.sgd_rho(rate, multiplier, int(steps), order)
+
 
 class Ledger:
     """Charges each mechanism before it draws, and refuses to pass the budget.
@@ -31,11 +39,12 @@ class Ledger:
     """
 
     def __init__(self, epsilon: float, delta: float, rows_per_unit: int = 1) -> None:
-        self.delta = delta
+        self.limit, self.delta = epsilon, delta
         self.rows_per_unit = rows_per_unit
         self.threshold_delta = min(THRESHOLD_DELTA, delta / 10)
         self.order, self.total = accountant.capacity(epsilon, delta - self.threshold_delta)
         self.charges: list[Charge] = []
+        self._orders = [self.order]  # at each of which the divergence stays within `total`
         if self.total <= 0:
             raise BudgetError(f"ε = {epsilon} is too small to account for at δ = {delta}. Raise ε.")
 
@@ -50,6 +59,21 @@ class Ledger:
     @property
     def epsilon(self) -> float:
         return accountant.epsilon(self.spent, self.order, self.delta - self.threshold_delta)
+
+    def hold_at(self, order: float) -> None:
+        """Keep within `full_cost` at a stored budget's order too, which only DP-SGD could pass."""
+        self._orders.append(order)
+
+    def full_cost(self, order: float) -> Cost:
+        """What spending everything costs a stored budget that counts at `order`."""
+        return Cost(Guarantee(self.limit, self.delta), order * self.total, self.threshold_delta)
+
+    def cost(self, order: float) -> Cost:
+        """What the charges so far cost a stored budget that counts at `order`."""
+        if not self.charges:
+            return Cost(Guarantee(0, 0), 0)
+        divergence = order * math.fsum(charge.rho_at(order) for charge in self.charges)
+        return Cost(Guarantee(self.epsilon, self.delta), divergence, self.threshold_delta)
 
     def sigma(self, rho: float) -> float:
         """The noise that `rho` buys for a histogram in which a row fills one cell."""
@@ -96,7 +120,9 @@ class Ledger:
 
     def gradient_noise(self, step: str, rate: float, steps: int) -> GradientNoise:
         """Spend the rest on DP-SGD steps."""
-        multiplier = accountant.sgd_multiplier(rate, steps, self.order, self.remaining)
+        multiplier = max(
+            accountant.sgd_multiplier(rate, steps, order, self.remaining) for order in self._orders
+        )
         rho = accountant.sgd_rho(rate, multiplier, steps, self.order)
         details = {"rate": rate, "multiplier": multiplier, "steps": steps}
         self._charge(Charge(step, "DP-SGD", rho, details=details))
@@ -131,6 +157,13 @@ class Ledger:
         ):
             raise BudgetError(f"The step {charge.step!r} would pass the privacy budget.")
         self.charges.append(charge)
+
+
+def adds_up(record: dict[str, Any]) -> bool:
+    """Whether the ε in what `Ledger.record` returned is the one that its charges give."""
+    spent = math.fsum(charge["rho"] for charge in record["charges"])
+    delta = record["delta"] - record["threshold_delta"]
+    return math.isclose(accountant.epsilon(spent, record["order"], delta), record["epsilon"])
 
 
 class NoGuarantee:

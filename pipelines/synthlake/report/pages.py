@@ -37,7 +37,10 @@ def budget_steps(model: Model | None) -> list[dict[str, Any]]:
 
 
 def statement(
-    model: Model, run_id: str | None = None, total: Any = None, noisy_auc: Score | None = None
+    model: Model,
+    run_id: str | None = None,
+    total: str | None = None,
+    noisy_auc: Score | None = None,
 ) -> str:
     """One page that may leave. It is never given an exact score, so it cannot show one."""
     return render(

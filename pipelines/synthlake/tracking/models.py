@@ -3,10 +3,12 @@
 import importlib.metadata
 import io
 import re
+import shutil
 import tempfile
+import uuid
 import warnings
 from collections.abc import Callable
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +16,10 @@ import pyarrow as pa
 
 import synthlake
 from synthlake.errors import DataError, SetupError
+from synthlake.leftovers import scratch_folder
 from synthlake.model.model import Model
 from synthlake.model.storage import ABOUT
-from synthlake.tracking.runs import Run, load_mlflow
+from synthlake.tracking.runs import Run, load_mlflow, local_folder
 
 if TYPE_CHECKING:
     from synthlake.fairness import FairClassifier
@@ -26,7 +29,8 @@ ALIAS = "current"
 
 def log_model(run: Run, model: Model) -> str:
     """Call this before logging exact scores: MLflow copies a run's metrics onto its model."""
-    uri = _log(model.save, "pyfunc.py", _signature(model))
+    public = {"method": model.method, "epsilon": model.epsilon, "delta": model.delta}
+    uri = _log(run, model.save, "pyfunc.py", _signature(model), public)
     run.log(tags={"model_uri": uri, "model_digest": model.digest})
     return uri
 
@@ -35,18 +39,25 @@ def log_classifier(run: Run, model: "FairClassifier") -> str:
     mlflow = load_mlflow()
     outputs = mlflow.types.Schema([mlflow.types.ColSpec("double", "probability")])
     signature = mlflow.models.ModelSignature(_any_types(model.domain_.schema.names), outputs)
-    uri = _log(model.save, "pyfunc_fair.py", signature)
+    uri = _log(run, model.save, "pyfunc_fair.py", signature, model.get_params())
     run.log(tags={"classifier_uri": uri})
     return uri
 
 
-def _log(save: Callable[[Path], None], code: str, signature: Any) -> str:
+def _log(
+    run: Run, save: Callable[[Path], None], code: str, signature: Any, params: dict[str, Any]
+) -> str:
+    # Left to create the model itself, MLflow gives it the run's params, such as the source's path.
+    given = {name: str(value) for name, value in params.items() if value is not None}
+    created = run.client.create_logged_model(run.experiment, "model", run.id, params=given)
     needs = [r for r in importlib.metadata.requires("synthlake") or [] if "extra ==" not in r]
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # it asks for an input example, which would be stored
+    with scratch_folder("model") as folder, warnings.catch_warnings():
+        # It asks for an input example, which would be stored.
+        warnings.simplefilter("ignore", UserWarning)
         save(Path(folder, "model"))
         info = load_mlflow().pyfunc.log_model(
             name="model",
+            model_id=created.model_id,
             python_model=str(Path(__file__).with_name(code)),
             artifacts={"model": str(Path(folder, "model"))},
             code_paths=[str(Path(synthlake.__file__).parent)],
@@ -56,22 +67,32 @@ def _log(save: Callable[[Path], None], code: str, signature: Any) -> str:
     return str(info.model_uri)
 
 
-def discard_model(uri: str) -> None:
-    mlflow = load_mlflow()
-    mlflow.MlflowClient().delete_logged_model(uri.removeprefix("models:/"))
+def discard_models(run: Run) -> None:
+    """Delete the models that a run has logged, even in part, and their files if those are local."""
+    for model in run.client.search_logged_models([run.experiment], f"source_run_id = '{run.id}'"):
+        if (files := local_folder(model.artifact_location)) and files.parent.name == model.model_id:
+            shutil.rmtree(files.parent, ignore_errors=True)
+        run.client.delete_logged_model(model.model_id)
 
 
-def claim_name(name: str) -> None:
+def check_name(name: str) -> None:
     """Find out before any privacy is spent whether the registry will take the name."""
     mlflow = load_mlflow()
+    client = mlflow.MlflowClient()
+    with suppress(mlflow.MlflowException):
+        client.get_registered_model(name)
+        return
+    # Not the name itself, under which another job may register before this is deleted again.
+    trial = f"{name}_trial_{uuid.uuid4().hex[:8]}"
     try:
-        mlflow.MlflowClient().create_registered_model(name)
+        client.create_registered_model(trial)
+        client.delete_registered_model(trial)
     except mlflow.MlflowException as error:
-        if "ALREADY_EXISTS" not in error.error_code:
-            raise SetupError(
-                f"Cannot register a model as {name!r}: {error.message.splitlines()[0][:200]} "
-                "In Unity Catalog, use catalog.schema.name and check the right to create models."
-            ) from None
+        cause = error.message.splitlines()[0].replace(trial, name)[:200]
+        raise SetupError(
+            f"Cannot register a model as {name!r}: {cause} "
+            "In Unity Catalog, use catalog.schema.name and check the right to create models."
+        ) from None
 
 
 def register(uri: str, name: str) -> str:
@@ -110,7 +131,10 @@ def open_model(place: str) -> Model:
                 f"MLflow has no model at {place}. Check the URI and MLFLOW_TRACKING_URI."
             ) from None
         for found in Path(folder).rglob(ABOUT):
-            return Model.load(found.parent)
+            try:
+                return Model.load(found.parent)
+            except DataError as error:  # name it as the user knows it, not by its download
+                raise DataError(str(error).replace(str(found.parent), place)) from None
     raise DataError(f"{place} is not a Synthlake model. Check the URI.")
 
 

@@ -8,12 +8,18 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
-from synthlake.errors import SetupError, SynthlakeError
+from synthlake.errors import SetupError, describe_safely
+from synthlake.folders import require_writable
 from synthlake.lakehouse.session import on_databricks, require
+from synthlake.leftovers import scratch_folder
+from synthlake.tracking import liveness
 
 
 def load_mlflow() -> ModuleType:
@@ -39,10 +45,78 @@ def no_autologging() -> AbstractContextManager[Any]:
     return disable_autologging()
 
 
-def experiment_id(name: str | None) -> str:
-    mlflow = load_mlflow()
+def local_database() -> Path | None:
+    """The SQLite file that MLflow is set to use, if it is set to one."""
+    uri = load_mlflow().get_tracking_uri()
+    return Path(uri.removeprefix("sqlite:///")).resolve() if uri.startswith("sqlite:///") else None
+
+
+def _create_database(database: Path) -> None:
+    """MLflow takes seconds over its tables, and cannot open a database that a kill cut short."""
+    require_writable(database.parent)
+    with scratch_folder("mlflow", database.parent) as folder:
+        draft = folder / database.name
+        load_mlflow().MlflowClient(f"sqlite:///{draft}").search_experiments()
+        if not database.exists():
+            draft.rename(database)
+
+
+@contextmanager
+def trial_tracking() -> Iterator[None]:
+    """For a dry run: where there is no local database yet, MLflow uses one that is thrown away."""
+    mlflow, database = load_mlflow(), local_database()
+    if not database or database.exists():
+        yield
+        return
+    require_writable(database.parent)
     uri = mlflow.get_tracking_uri()
+    with scratch_folder("mlflow") as folder:
+        mlflow.set_tracking_uri(f"sqlite:///{folder / database.name}")
+        try:
+            yield
+        finally:
+            mlflow.set_tracking_uri(uri)
+
+
+def check_experiment(name: str | None) -> None:
+    """Refuse an experiment that runs could not be recorded in."""
+    experiment = load_mlflow().get_experiment(experiment_id(name))
+    if experiment.lifecycle_stage != "active":
+        raise SetupError(
+            f"The MLflow experiment {experiment.name!r} is deleted. Restore it, or name another."
+        )
+    if files := local_folder(experiment.artifact_location):
+        require_writable(files)
+
+
+def local_folder(location: str) -> Path | None:
+    """The folder that an artifact location stands for, if it is on this machine."""
+    parts = urlparse(location)
+    return Path(url2pathname(parts.path)) if parts.scheme in ("", "file") else None
+
+
+def search_runs(experiment: str | None, *conditions: str) -> list[Any]:
+    """The runs that meet any condition: all in a local database, else those of the experiment."""
+    database = local_database()
+    if database and not database.exists():
+        return []
+    search = partial(load_mlflow().search_runs, output_format="list")
+    within = (
+        {"search_all_experiments": True}
+        if database
+        else {"experiment_ids": [experiment_id(experiment)]}
+    )
+    found = (run for each in conditions for run in search(filter_string=each, **within))
+    return list({run.info.run_id: run for run in found}.values())
+
+
+def experiment_id(name: str | None) -> str:
+    """The id of the named experiment, or else the active or default one. It is made if need be."""
+    mlflow = load_mlflow()
+    database = local_database()
     try:
+        if database and not database.exists():
+            _create_database(database)
         client = mlflow.MlflowClient()
         if not name and (chosen := os.environ.get("MLFLOW_EXPERIMENT_ID")):  # by set_experiment
             return str(client.get_experiment(chosen).experiment_id)
@@ -50,10 +124,7 @@ def experiment_id(name: str | None) -> str:
         if found := client.get_experiment_by_name(name):
             return str(found.experiment_id)
         # Beside the database, or the files would be strewn over each working folder.
-        local = uri.startswith("sqlite:///")
-        files = (
-            Path(uri.removeprefix("sqlite:///")).resolve().with_name("mlruns") if local else None
-        )
+        files = database and database.with_name("mlruns")
         # Without this tag, MLflow's pages open on traces and prompts instead of runs.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         return str(client.create_experiment(name, files and files.as_uri(), tags))
@@ -80,6 +151,10 @@ class Run:
     @property
     def client(self) -> Any:
         return load_mlflow().MlflowClient()
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return dict(self.client.get_run(self.id).data.tags)
 
     @property
     def location(self) -> str:
@@ -114,13 +189,16 @@ def start_run(
     """A run that ends as failed if its block raises."""
     mlflow = load_mlflow()
     nested = mlflow.active_run() is not None
-    with mlflow.start_run(resume, experiment, name, nested, tags=dict(tags or {})) as active:
+    with (
+        liveness.alive() as signs,
+        mlflow.start_run(
+            resume, experiment, name, nested, tags={**(tags or {}), **signs}
+        ) as active,
+    ):
         run = Run(active.info.run_id, experiment)
         try:
-            with no_autologging():
+            with no_autologging(), liveness.beating(partial(run.client.set_tag, run.id)):
                 yield run
         except BaseException as error:
-            # Only our own messages are known to hold no private value.
-            safe = isinstance(error, SynthlakeError)
-            run.log(tags={"error": error if safe else type(error).__name__})
+            run.log(tags={"error": describe_safely(error)})
             raise

@@ -5,8 +5,8 @@ import importlib.util
 from typing import Any
 
 from synthlake import config, methods
-from synthlake.errors import ConfigError
-from synthlake.lakehouse.delta import local_path, require_source
+from synthlake.errors import ConfigError, SetupError, SynthlakeError, shows_errors, system_cause
+from synthlake.lakehouse.delta import DeltaTable, local_path, require_source
 from synthlake.lakehouse.session import require
 from synthlake.model.options import checked_options, parse_options
 from synthlake.rebalance import methods as resamplers
@@ -17,17 +17,28 @@ SOURCES = ("source", "train", "test", "synthetic", "table")
 
 
 def run_command(command: str, values: dict[str, Any]) -> Summary:
-    kind, module = getattr(config, f"{command.title()}Settings", None), f"{__name__}.{command}"
+    """Check a command's settings, run it, and return its summary."""
+    name = "BudgetCommand" if command == "budget" else command.title()
+    kind, module = getattr(config, f"{name}Settings", None), f"{__name__}.{command}"
     if not kind or not importlib.util.find_spec(module):
         raise ConfigError(f"There is no command {command!r}. See `synthlake --help`.")
     settings = config.checked(kind, values)
-    _check_early(settings)
     try:
+        _check_early(settings)
         return dict(importlib.import_module(module).run(settings))
     except ModuleNotFoundError as error:
         if error.name in ("pyspark", "py4j"):
             require("pyspark")
         raise
+    except Exception as error:
+        if (
+            isinstance(error, SynthlakeError)
+            or shows_errors()
+            or not (cause := system_cause(error))
+        ):
+            raise
+        where = f" at {error.filename}" if isinstance(error, OSError) and error.filename else ""
+        raise SetupError(f"The job stopped{where}. {cause}") from None
 
 
 def _check_early(settings: config.Settings) -> None:
@@ -39,7 +50,10 @@ def _check_early(settings: config.Settings) -> None:
             checked_options(settings)
             check_gates(settings)
             if local_path(settings.source) and local_path(settings.output):  # names need Spark
-                claim_output(settings.output, settings.overwrite, settings.source)
+                # A table that a killed job left may yet turn out to be this job's result.
+                unfinished = DeltaTable.at(settings.output).unfinished
+                overwrite = settings.overwrite or bool(unfinished and unfinished.exists())
+                claim_output(settings.output, overwrite, settings.source)
         case config.SweepSettings():
             for grid in settings.grids:
                 for value in grid.values:

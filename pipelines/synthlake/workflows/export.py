@@ -11,23 +11,26 @@ from synthlake.config import ExportSettings
 from synthlake.engines.spark import SparkTable
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, DataError
+from synthlake.folders import whole_folder
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.model.storage import whole_folder
 from synthlake.progress import Progress
 from synthlake.report.pages import statement
 from synthlake.tracking.models import open_model
 from synthlake.tracking.runs import load_mlflow
+from synthlake.workflows.landing import recover
 from synthlake.workflows.outputs import Summary
 
-# What a spreadsheet would run as a formula. A plain signed number is safe.
-FORMULA = r"^([=@\t\r]|[-+].*[^\d.\s-])"
+# What a spreadsheet would run as a formula, on any line of the cell and in full-width signs too.
+# A plain signed number is safe.
+FORMULA = r"(?s)^([\t\r\n]|\s*[=@＝＠]|\s*[-+－＋].*[^\d.\s-])"
 
 
 def run(settings: ExportSettings) -> Summary:
     folder = Path(settings.folder).resolve()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ConfigError(f"{folder} is not empty. Export to a fresh folder.")
-    table = DeltaTable.at(settings.table)
+    table, progress = DeltaTable.at(settings.table), Progress(settings.quiet)
+    recover(settings.experiment, progress)
     version, tracked = _origin(table)
     model = open_model(tracked.data.tags["model_uri"])
     if model.digest != tracked.data.tags["model_digest"]:
@@ -39,7 +42,7 @@ def run(settings: ExportSettings) -> Summary:
             f"{table} was made by {model.method!r}, which gives no privacy guarantee. "
             "Pass --no-guarantee if it is meant to leave all the same."
         )
-    with Progress(settings.quiet).phase("export"), whole_folder(folder) as draft:
+    with progress.phase("export"), whole_folder(folder) as draft:
         rows = SparkTable.keyed(table.read(version), seeded_keys(0))
         count = _write(rows, draft / f"rows.{settings.format}")
         model.save(draft / "model")

@@ -19,7 +19,7 @@ from synthlake.lakehouse.session import get_session
 from synthlake.lakehouse.sources import open_source
 from synthlake.model.plan import require_columns
 from synthlake.progress import Progress
-from synthlake.tracking.models import claim_name, log_classifier, register
+from synthlake.tracking.models import check_name, log_classifier, register
 from synthlake.tracking.runs import Run, experiment_id, start_run
 from synthlake.workflows.outputs import Summary, claim_optional_output
 
@@ -31,7 +31,7 @@ def run(settings: FairnessSettings) -> Summary:
     with progress.phase("open"):
         frame, about = _open(settings)
     if settings.register_as:
-        claim_name(settings.register_as)
+        check_name(settings.register_as)
     name = "fairness study" if settings.study else "fair classifier"
     with start_run(name, experiment_id(settings.experiment)) as tracked, progress.phase("train"):
         tracked.log(

@@ -10,11 +10,14 @@ from synthlake.lakehouse.sources import open_source
 from synthlake.progress import Progress
 from synthlake.tracking.models import model_place, open_model
 from synthlake.tracking.runs import experiment_id, start_run
+from synthlake.workflows.landing import recover
 from synthlake.workflows.outputs import Summary, claim_output
 
 
 def run(settings: SampleSettings) -> Summary:
-    progress, place = Progress(settings.quiet), model_place(settings.model)
+    progress = Progress(settings.quiet)
+    recover(settings.experiment, progress)  # which may put the model in its place
+    place = model_place(settings.model)
     model = open_model(place).with_options(**settings.options)
     require_writable_names(model.domain.schema.names)
     output = claim_output(settings.output, settings.overwrite, settings.source)

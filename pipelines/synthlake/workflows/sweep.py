@@ -49,7 +49,7 @@ def run(settings: SweepSettings) -> Summary:
     same = settings.model_dump(
         include={*TableSettings.model_fields, "holdout", "seed", "distance", "protected", "filter"}
     )
-    batch = Batch("sweep", key_of([source.id, _stamp(source), same]), settings.experiment)
+    batch = Batch("sweep", key_of([source.id, _stamp(settings, source), same]), settings.experiment)
     if not batch.wrote(output.last_note()):
         output.check_free(settings.overwrite)
 
@@ -59,9 +59,7 @@ def run(settings: SweepSettings) -> Summary:
         missing = {key: trial for key, trial in trials.items() if key not in done}
         if budgets := [trial.plan.budget for trial in missing.values() if trial.plan.budget]:
             epsilon, delta = map(math.fsum, zip(*budgets, strict=True))
-            StoredLedger(settings.budget, source.id).charge(
-                epsilon, delta, "sweep", parent.id, "sweep"
-            )
+            StoredLedger(settings.budget, source.id).record_sweep(epsilon, delta, parent.id)
         with progress.phase("fits"):
             task = partial(_fit_and_score, *table.split(settings.holdout), settings)
             outcomes = tasks_as_done(get_session(), task, missing)
@@ -95,11 +93,11 @@ def run(settings: SweepSettings) -> Summary:
         }
 
 
-def _stamp(source: Source) -> Any:
+def _stamp(settings: SweepSettings, source: Source) -> Any:
     """What tells a rerun that the rows have changed. An automatic OPTIMIZE must not."""
     if source.version is None:
         return source.stamp
-    versions = (write.version for write in DeltaTable.at(source.name).writes())
+    versions = (write.version for write in DeltaTable.at(settings.source).writes())
     return next((version for version in versions if version <= source.version), source.version)
 
 

@@ -1,207 +1,192 @@
-"""synthlake synthesize: source, fit, sample, score, gates, then the table and the model."""
+"""synthlake synthesize: open, check, charge, fit, score, gate, then land the table and model."""
 
-import copy
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from pathlib import Path
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from synthlake.config import SynthesizeSettings
-from synthlake.engines.engine import Engine, at_most
-from synthlake.engines.tables import as_table, seeded_keys
-from synthlake.errors import ConfigError, DataError, GateError
-from synthlake.evaluation.evaluate import SAMPLE_ROWS, Evaluation, evaluate
-from synthlake.evaluation.noisy import noisy_auc
-from synthlake.evaluation.score import Score
-from synthlake.lakehouse.budgets import StoredLedger, Total
-from synthlake.lakehouse.delta import DeltaTable, require_writable_names
+from synthlake.engines.engine import Engine
+from synthlake.errors import GateError
+from synthlake.lakehouse.accounts import Account
+from synthlake.lakehouse.budgets import FILES, Spending, StoredLedger
+from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.session import get_session
-from synthlake.lakehouse.sources import open_source
-from synthlake.model import storage
+from synthlake.lakehouse.sources import Source, open_source
 from synthlake.model.fit import fit
 from synthlake.model.model import Model
 from synthlake.model.options import dump_options
-from synthlake.model.plan import Plan, require_columns
+from synthlake.model.plan import Plan
 from synthlake.model.sampler import Sampler
-from synthlake.privacy.ledger import Ledger, NoGuarantee
+from synthlake.privacy.ledger import NoGuarantee
 from synthlake.progress import Progress
 from synthlake.report.pages import statement
-from synthlake.report.run import run_report, verdict
-from synthlake.tracking.models import claim_name, discard_model, log_model, register
-from synthlake.tracking.runs import Run, experiment_id, start_run
-from synthlake.workflows import gates
-from synthlake.workflows.outputs import Summary, claim_output, overlap
+from synthlake.report.totals import describe_total
+from synthlake.tracking.batches import key_of
+from synthlake.tracking.models import log_model, open_model
+from synthlake.tracking.runs import Run, experiment_id, start_run, trial_tracking
+from synthlake.workflows import gates, preflight
+from synthlake.workflows.evidence import Evidence, score
+from synthlake.workflows.landing import Landing, recover
+from synthlake.workflows.outputs import Summary
 
-
-@dataclass
-class Evidence:
-    evaluation: Evaluation | None = None
-    noisy: Score | None = None
-    why_not: str = "the holdout is 0"
-    metrics: dict[str, float] = field(default_factory=dict)
+SHARED_BUDGET = (
+    f"All files count under the budget {FILES!r}, since they may hold the same customers. "
+    "Name another with --budget if this one's are different people."
+)
 
 
 def run(settings: SynthesizeSettings) -> Summary:
     plan, progress = Plan.of(settings), Progress(settings.quiet)
-    output = claim_output(settings.output, settings.overwrite, settings.source)
-    folder = _model_folder(settings, output)
     with progress.phase("open"):
-        keys = plan.keys()
-        source = open_source(settings.source, settings.csv, keys, settings.filter)
-        table = plan.prepare(source.table, keys, source.typed)
-        require_writable_names(table.schema.names)
-        require_columns(table.schema.names, protected=[settings.protected])
-        if isinstance(settings.distance, dict):
-            require_columns(table.schema.names, distance=list(settings.distance))
-        if table.is_empty():
-            raise DataError(
-                f"{source.name} has no rows. Check the source, and the filter if there is one."
-            )
-        spark = get_session()
-        stored = StoredLedger(settings.budget, source.id)
-        if plan.budget:
-            stored.check(plan.budget[0])
-    if settings.dry_run:
-        return {"Dry run": "The settings fit the source. Nothing was spent or written."}
-
-    if settings.register_as:
-        claim_name(settings.register_as)
-
-    with start_run(settings.method, experiment_id(settings.experiment)) as tracked:
-        given = {"method", "target", "seed", "holdout", "rows", "unit", "max_rows_per_unit"}
-        where = {"source": source.name, "source_version": source.version, "output": output}
-        options = {f"option.{name}": value for name, value in dump_options(plan.options).items()}
-        tracked.log(params=settings.model_dump(include=given) | where | options)
-        total = None
-        if plan.budget:
-            with progress.phase("charge"):
-                total = stored.charge(*plan.budget, settings.method, tracked.id)
-            tracked.log(
-                {"epsilon": plan.budget[0], "delta": plan.budget[1], "budget": total.name},
-                {"epsilon_total": total.epsilon, "delta_total": total.delta},
-            )
-        ledger = plan.ledger()
-        table = source.with_types(
-            table, ledger or NoGuarantee(), {n: d.type for n, d in settings.declare.items()}
+        source, table = _open(settings, plan)
+        landing, stored = _landing(settings, source), StoredLedger(settings.budget, source.id)
+        shared = (
+            [SHARED_BUDGET]
+            if plan.budget and not settings.budget.name and stored.name == FILES
+            else []
         )
-        plan.check_types(table.schema)
-        # From here the two parts hold different units, so each may spend all that is left.
-        (train, holdout), holdout_ledger = table.split(settings.holdout), copy.deepcopy(ledger)
-        model = fit(train, plan, ledger, progress)
+        if settings.dry_run:
+            with trial_tracking():
+                preflight.check_destinations(settings, plan, table.schema, stored)
+            done = {"Dry run": "The settings fit the source. Nothing was spent or written."}
+            return done | _lines("Budget", shared)
+        if earlier := recover(settings.experiment, progress).get(landing.job):
+            return _completed(earlier, landing)
+        preflight.check_destinations(settings, plan, table.schema, stored)
+
+    with start_run(settings.method, experiment_id(settings.experiment), landing.tags) as tracked:
+        _log_settings(tracked, settings, plan, source, landing)
+        with _charged(tracked, plan, stored, progress) as spending:
+            sampler, evidence = _fit_and_score(settings, plan, source, table, spending, progress)
+        model, account = evidence.model, spending.account if spending else None
         if model.ledger:
             tracked.log(metrics={name: model.ledger[name] for name in ("epsilon", "delta")})
             tracked.save("ledger.json", model.ledger)
-        rows = settings.rows or max(round(model.domain.rows / (1 - settings.holdout)), 1)
-        if not model.ledger and not settings.rows:
-            rows = table.count()
-        sampler = model.sampler(rows, settings.seed, source=train)
-
-        evidence = Evidence()
-        if settings.holdout:
-            with progress.phase("score"):
-                evidence = _score(
-                    settings, holdout_ledger, model, sampler, train, holdout, progress
-                )
-        missed = gates.missed_gates(settings, evidence.metrics)
-        try:
-            if missed:
-                raise GateError(
-                    f"Not released: {'; '.join(missed)}. See the MLflow run {tracked.location}."
-                )
-            with progress.phase("write"), ExitStack() as undo:
-                uri = log_model(tracked, model)
-                undo.callback(discard_model, uri)
-                with output.locked(), ExitStack() as draft:
-                    if folder:
-                        model.save(draft.enter_context(storage.whole_folder(folder)))
-                    output.publish_locked(sampler.frame(spark), settings.overwrite, tracked.id)
-                undo.pop_all()
-            tracked.save("statement.html", statement(model, tracked.id, total, evidence.noisy))
-            uri = register(uri, settings.register_as) if settings.register_as else uri
-        finally:
-            _log_evidence(tracked, evidence, model, missed, source.name, progress)
-        return {
-            "Table": f"{output} ({rows:,} rows)",
-            "Model": f"{folder} and {uri}" if folder else uri,
-            "MLflow run": tracked.location,
-            **_findings(model, evidence, total),
-        }
-
-
-def _model_folder(settings: SynthesizeSettings, output: DeltaTable) -> Path | None:
-    beside = output.folder and output.folder.with_name(f"{output.folder.name}_model")
-    folder = Path(settings.model).resolve() if settings.model else beside
-    if overlap(folder, output.folder):
-        raise ConfigError("The model and the output table need folders of their own. Move one.")
-    if folder:
-        storage.check_free(folder, settings.overwrite)
-    return folder
-
-
-def _score(
-    settings: SynthesizeSettings,
-    ledger: Ledger | None,
-    model: Model,
-    sampler: Sampler,
-    train: Engine,
-    holdout: Engine,
-    progress: Progress,
-) -> Evidence:
-    """Scores the rows that will be written, up to as many as were trained on."""
-    small = sampler.rows <= 4 * SAMPLE_ROWS
-    made = as_table(sampler.table() if small else sampler.frame(get_session()), seeded_keys(0))
-    evidence = Evidence()
-    if settings.target and ledger:
-        sample = at_most(made, sampler.rows, SAMPLE_ROWS).local().rows
-        evidence.noisy = noisy_auc(sample, holdout, settings.target, ledger)
-        if evidence.noisy.defined:
-            evidence.metrics[gates.NOISY] = evidence.noisy.value
-    made = at_most(made, sampler.rows, model.domain.rows)
-    try:
-        evidence.evaluation = evaluate(
-            train,
-            holdout,
-            made,
-            settings,
-            progress,
-            model.domain.replaced,
-        )
-        evidence.metrics |= evidence.evaluation.metrics
-    except DataError as error:  # whether exact scoring works must not decide a private release
-        evidence.why_not = str(error)
-    return evidence
-
-
-def _log_evidence(
-    tracked: Run,
-    evidence: Evidence,
-    model: Model,
-    missed: list[str],
-    source: str,
-    progress: Progress,
-) -> None:
-    if evidence.evaluation:
-        with progress.phase("report"):
-            subject = f"{model.method} on {source}, run {tracked.id}"
-            tracked.save(
-                "inside/report.html", run_report(evidence.evaluation, subject, model, missed)
+        if missed := gates.missed_gates(settings, evidence.metrics):
+            evidence.log(tracked, source.name, missed)
+            raise GateError(
+                f"Not released: {'; '.join(missed)}. See the MLflow run {tracked.location}."
             )
-    seconds = {f"seconds_{phase}": spent for phase, spent in progress.seconds.items()}
-    tracked.log(metrics=evidence.metrics | seconds)
+        total = describe_total(account) if account else None
+        with progress.phase("write"), landing.attempt(tracked):
+            log_model(tracked, model)
+            tracked.save("statement.html", statement(model, tracked.id, total, evidence.noisy))
+            evidence.log(tracked, source.name, [])
+            uri = landing.commit(tracked, model, sampler.frame(get_session()), settings.overwrite)
+        tracked.log(metrics={f"seconds_{name}": spent for name, spent in progress.seconds.items()})
+    landing.close()
+    return {
+        "Table": f"{landing.output} ({sampler.rows:,} rows)",
+        **_about_model(tracked, model, landing, uri),
+        **_lines("Budget", _spent(account) + shared),
+        **evidence.summary(),
+        **_lines("Notes", list(model.notes)),
+    }
 
 
-def _findings(model: Model, evidence: Evidence, total: Total | None) -> Summary:
-    found = {"Guarantee": model.terms}
-    if total and total.fits > 1:
-        found["Budget"] = f"ε = {total.epsilon:.3g} over all {total.fits} fits under {total.name}"
-    if evidence.noisy and evidence.noisy.defined:
-        found["Noisy AUC"] = f"{evidence.noisy.value:.3f} on the holdout"
-    if not evidence.evaluation:
-        found["Scores"] = f"None: {evidence.why_not}"
-    elif model.ledger:  # the console ends up in job logs, which more people read than the run
-        found["Scores"] = "The exact ones stay inside, in the run's metrics and inside/report.html."
-    else:
-        lines = verdict(evidence.evaluation, model)
-        found["Scores"] = " ".join(
-            line for line in lines if line not in (model.guarantee, *model.notes)
-        )
-    return found | ({"Notes": "\n".join(model.notes)} if model.notes else {})
+def _open(settings: SynthesizeSettings, plan: Plan) -> tuple[Source, Engine]:
+    keys = plan.keys()
+    source = open_source(settings.source, settings.csv, keys, settings.filter)
+    table = plan.prepare(source.table, keys, source.typed)
+    preflight.check_source(settings, source, table)
+    return source, table
+
+
+def _landing(settings: SynthesizeSettings, source: Source) -> Landing:
+    output = DeltaTable.at(settings.output)
+    folder = preflight.model_folder(settings, output)
+    asked = settings.model_dump(exclude={"quiet", "overwrite"})
+    job = key_of([asked, str(output), source.id, source.stamp])
+    staging = settings.training.staging
+    return Landing(
+        table=output.address,
+        folder=str(folder) if folder else None,
+        register_as=settings.register_as,
+        staging=staging and os.path.abspath(staging),
+        job=job,
+    )
+
+
+def _log_settings(
+    tracked: Run, settings: SynthesizeSettings, plan: Plan, source: Source, landing: Landing
+) -> None:
+    given = {"method", "target", "seed", "holdout", "rows", "unit", "max_rows_per_unit"}
+    where = {"source": source.name, "source_version": source.version, "output": landing.output}
+    options = {f"option.{name}": value for name, value in dump_options(plan.options).items()}
+    tracked.log(params=settings.model_dump(include=given) | where | options)
+    # This also shows, before the charge, that the run can store files.
+    tracked.save("inside/settings.json", settings.model_dump_json(indent=2))
+
+
+@contextmanager
+def _charged(
+    tracked: Run, plan: Plan, stored: StoredLedger, progress: Progress
+) -> Iterator[Spending | None]:
+    """Charge a private fit to the stored budget, and log the total that it leaves."""
+    if not (ledger := plan.ledger()):
+        yield None
+        return
+    method, unit, spending = plan.settings.method, plan.settings.unit_column, None
+    tracked.log({"epsilon": ledger.limit, "delta": ledger.delta, "budget": stored.name})
+    try:
+        with ExitStack() as stack:
+            with progress.phase("charge"):
+                spending = stack.enter_context(stored.spending(ledger, method, tracked.id, unit))
+            yield spending
+    finally:
+        if spending:
+            total = spending.account.total
+            tracked.log(metrics={"epsilon_total": total.epsilon, "delta_total": total.delta})
+
+
+def _fit_and_score(
+    settings: SynthesizeSettings,
+    plan: Plan,
+    source: Source,
+    table: Engine,
+    spending: Spending | None,
+    progress: Progress,
+) -> tuple[Sampler, Evidence]:
+    ledger = spending.ledgers[0] if spending else None
+    given = {name: declared.type for name, declared in settings.declare.items()}
+    table = source.with_types(table, ledger or NoGuarantee(), given)
+    plan.check_types(table.schema)
+    train, holdout = table.split(settings.holdout)
+    holdout_ledger = spending.branch() if spending else None
+    model = fit(train, plan, ledger, progress)
+    rows = settings.rows or max(round(model.domain.rows / (1 - settings.holdout)), 1)
+    if not model.ledger and not settings.rows:
+        rows = table.count()
+    sampler = model.sampler(rows, settings.seed, source=train)
+    if not settings.holdout:
+        return sampler, Evidence(model)
+    with progress.phase("score"):
+        return sampler, score(settings, holdout_ledger, model, sampler, train, holdout, progress)
+
+
+def _completed(earlier: Run, landing: Landing) -> Summary:
+    uri = earlier.tags["model_uri"]
+    return {
+        "Table": str(landing.output),
+        **_about_model(earlier, open_model(uri), landing, uri),
+        "Recovered": "The same job was interrupted after its write. Nothing more was spent.",
+    }
+
+
+def _about_model(tracked: Run, model: Model, landing: Landing, uri: str) -> Summary:
+    return {
+        "Model": f"{landing.folder} and {uri}" if landing.folder else uri,
+        "MLflow run": tracked.location,
+        "Guarantee": model.terms,
+    }
+
+
+def _spent(account: Account | None) -> list[str]:
+    if not account or (account.fits == 1 and not account.cap):
+        return []
+    cap = f" The cap is {account.cap:g}." if account.cap else ""
+    return [f"{account.name} has spent {describe_total(account)}.{cap}"]
+
+
+def _lines(title: str, lines: list[str]) -> Summary:
+    return {title: "\n".join(lines)} if lines else {}

@@ -1,0 +1,92 @@
+"""The scores of a fit: one noisy score that may leave, and exact ones that stay inside."""
+
+from dataclasses import dataclass, field
+
+from synthlake.config import SynthesizeSettings
+from synthlake.engines.engine import Engine, at_most
+from synthlake.engines.tables import as_table, seeded_keys
+from synthlake.errors import DataError, describe_safely
+from synthlake.evaluation.evaluate import SAMPLE_ROWS, Evaluation, evaluate
+from synthlake.evaluation.noisy import noisy_auc
+from synthlake.evaluation.score import Score
+from synthlake.lakehouse.session import get_session
+from synthlake.model.model import Model
+from synthlake.model.sampler import Sampler
+from synthlake.privacy.ledger import Ledger
+from synthlake.progress import Progress
+from synthlake.report.run import run_report, verdict
+from synthlake.tracking.runs import Run
+from synthlake.workflows import gates
+from synthlake.workflows.outputs import Summary
+
+
+@dataclass
+class Evidence:
+    """What is known of a model's output. Only `noisy` may decide a private release."""
+
+    model: Model
+    evaluation: Evaluation | None = None
+    noisy: Score | None = None
+    why_not: str | None = None  # why exact scoring failed, which is an exact fact itself
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    def log(self, run: Run, source: str, missed: list[str]) -> None:
+        """Record the scores and the inside report. Log the model first, or it gets the scores."""
+        run.log(metrics=self.metrics)
+        if self.evaluation:
+            subject = f"{self.model.method} on {source}, run {run.id}"
+            try:
+                report = run_report(self.evaluation, subject, self.model, missed)
+            except Exception as error:  # it is drawn from real rows, which must not stop a release
+                self.why_not = describe_safely(error)
+            else:
+                run.save("inside/report.html", report)
+        if self.why_not:
+            run.save("inside/why-no-report.txt", self.why_not)
+
+    def summary(self) -> Summary:
+        """The lines for the console. It ends up in job logs, which many people can read."""
+        found = {}
+        if self.noisy and self.noisy.defined:
+            found["Noisy AUC"] = f"{self.noisy.value:.3f} on the holdout"
+        if not self.evaluation and not self.why_not:
+            found["Scores"] = "None: the holdout is 0"
+        elif self.model.ledger:
+            found["Scores"] = "The exact ones stay inside, in the run's metrics and inside/ folder."
+        elif not self.evaluation:
+            found["Scores"] = f"None: {self.why_not}"
+        else:
+            said = (self.model.guarantee, *self.model.notes)
+            lines = verdict(self.evaluation, self.model)
+            found["Scores"] = " ".join(line for line in lines if line not in said)
+        return found
+
+
+def score(
+    settings: SynthesizeSettings,
+    holdout_ledger: Ledger | None,
+    model: Model,
+    sampler: Sampler,
+    train: Engine,
+    holdout: Engine,
+    progress: Progress,
+) -> Evidence:
+    """Score the rows that will be written, up to as many as were trained on."""
+    small = sampler.rows <= 4 * SAMPLE_ROWS
+    made = as_table(sampler.table() if small else sampler.frame(get_session()), seeded_keys(0))
+    evidence = Evidence(model)
+    if settings.target and holdout_ledger:
+        sample = at_most(made, sampler.rows, SAMPLE_ROWS).local().rows
+        evidence.noisy = noisy_auc(sample, holdout, settings.target, holdout_ledger)
+        if evidence.noisy.defined:
+            evidence.metrics[gates.NOISY] = evidence.noisy.value
+    made = at_most(made, sampler.rows, model.domain.rows)
+    # Whether exact scoring works depends on real rows, so it must not decide a private release.
+    survived = Exception if model.ledger else DataError
+    try:
+        ignored = model.domain.replaced
+        evidence.evaluation = evaluate(train, holdout, made, settings, progress, ignored)
+        evidence.metrics |= evidence.evaluation.metrics
+    except survived as error:
+        evidence.why_not = describe_safely(error)
+    return evidence

@@ -1,0 +1,74 @@
+"""All that `synthesize` can check before it charges. A dry run is these checks alone."""
+
+import shutil
+from pathlib import Path
+
+import pyarrow as pa
+
+from synthlake.config import SynthesizeSettings
+from synthlake.engines.engine import Engine
+from synthlake.errors import ConfigError, DataError
+from synthlake.folders import nearest_existing
+from synthlake.lakehouse.budgets import StoredLedger
+from synthlake.lakehouse.delta import DeltaTable, require_writable_names
+from synthlake.lakehouse.session import on_databricks
+from synthlake.lakehouse.sources import Source
+from synthlake.model import storage
+from synthlake.model.plan import Plan, require_columns
+from synthlake.tracking.models import check_name
+from synthlake.tracking.runs import check_experiment
+from synthlake.workflows.outputs import claim_output, overlap
+
+# Parquet of narrow columns takes about half a byte a cell. At half of that, a refusal is safe.
+LEAST_BYTES_PER_CELL = 0.25
+
+
+def check_source(settings: SynthesizeSettings, source: Source, table: Engine) -> None:
+    """`table` is the source as `Plan.prepare` leaves it."""
+    require_writable_names(table.schema.names)
+    require_columns(table.schema.names, protected=[settings.protected])
+    if isinstance(settings.distance, dict):
+        require_columns(table.schema.names, distance=list(settings.distance))
+    if table.is_empty():
+        raise DataError(
+            f"{source.name} has no rows. Check the source, and the filter if there is one."
+        )
+
+
+def model_folder(settings: SynthesizeSettings, output: DeltaTable) -> Path | None:
+    """Where the model is saved besides MLflow: as named, or beside an output that is a folder."""
+    beside = output.folder and output.folder.with_name(f"{output.folder.name}_model")
+    return Path(settings.model).resolve() if settings.model else beside
+
+
+def check_destinations(
+    settings: SynthesizeSettings, plan: Plan, schema: pa.Schema, stored: StoredLedger
+) -> None:
+    """The output, the model's folder, the budget, the experiment and the registry's name."""
+    output = claim_output(settings.output, settings.overwrite, settings.source)
+    folder = model_folder(settings, output)
+    if overlap(folder, output.folder):
+        raise ConfigError("The model and the output table need folders of their own. Move one.")
+    if folder:
+        storage.check_free(folder, settings.overwrite)
+    _require_room(output, settings.rows or 0, len(schema))
+    output.check_publishable(settings.overwrite)
+    if ledger := plan.ledger():
+        ledger_folder = stored.table.folder
+        shared = overlap(ledger_folder, output.folder) or overlap(ledger_folder, folder)
+        if shared or str(stored.table).lower() == str(output).lower():
+            raise ConfigError("The output or the model would replace the ledger. Move it.")
+        stored.check(ledger)
+    check_experiment(settings.experiment)
+    if settings.register_as:
+        check_name(settings.register_as)
+
+
+def _require_room(output: DeltaTable, rows: int, columns: int) -> None:
+    if output.folder and not on_databricks():  # a Volume's size is not its limit
+        free = shutil.disk_usage(nearest_existing(output.folder)).free
+        if rows * columns * LEAST_BYTES_PER_CELL > free:
+            raise ConfigError(
+                f"{rows:,} rows do not fit in the {free / 1e9:,.1f} GB that are free at {output}. "
+                "Ask for fewer rows, or choose another output."
+            )
