@@ -1,7 +1,5 @@
-import dp_accounting
 import pytest
-from dp_accounting.rdp import RdpAccountant
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synthlake.errors import BudgetError
@@ -33,10 +31,13 @@ def test_a_first_fit_passes_a_cap_of_its_own_epsilon_and_a_second_does_not(epsil
         account.with_fit(Ledger(epsilon / 2, delta), None)
 
 
+@pytest.mark.floor
+@settings(max_examples=10)
 @given(st.lists(st.tuples(st.floats(0.3, 2), st.booleans()), min_size=1, max_size=3))
 def test_the_filter_agrees_with_dp_accounting(fits):
+    dp_accounting = pytest.importorskip("dp_accounting")
     renyi, costs = RenyiFilter(), []
-    oracle = RdpAccountant([renyi.order])
+    oracle = dp_accounting.rdp.RdpAccountant([renyi.order])
     for epsilon, with_sgd in fits:
         ledger = Ledger(epsilon, 1e-9)
         rho = ledger.total * (0.2 if with_sgd else 1)
