@@ -4,6 +4,8 @@ from pathlib import Path
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(variable, "1")
+# The tests' Spark jobs are too short to repay the JVM's optimising compiler.
+os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
 
 import pytest  # noqa: E402  (the thread limits must be set first)
 from hypothesis import HealthCheck, settings  # noqa: E402
