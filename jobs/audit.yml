@@ -6,7 +6,7 @@ resources:
       max_concurrent_runs: 1
       parameters:
         - {name: method, default: "marginals"}
-        - {name: runs, default: "250"}
+        - {name: runs, default: "2000"}
       job_clusters:
         - job_cluster_key: main
           new_cluster: ${var.cluster}

@@ -55,7 +55,11 @@ FLAGS: dict[str, tuple[str, str, str]] = {
     "folder": ("folder", "text", "the folder to write"),
     "format": ("format", "text", "parquet (the default) or csv"),
     "no-guarantee": ("no_guarantee", "switch", "let a table without an ε leave"),
-    "runs": ("runs", "text", "fits on each side of a test (default 250)"),
+    "runs": (
+        "runs",
+        "text",
+        "fits on each side of a test (default 2000 for releases, 250 for output)",
+    ),
     "canaries": ("canaries", "text", "rows in the one-run test (default 1000)"),
     "write-config": ("write_config", "text", "write a config to start from to this file"),
     "datasets": ("datasets", "list", "the paper's tables by name (default: all)"),

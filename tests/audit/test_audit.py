@@ -63,8 +63,6 @@ def test_the_audit_catches_a_planted_bug(bug, monkeypatch):
 
 
 def test_too_little_noise_is_caught_by_measuring_it(monkeypatch):
-    """A quick audit has too few runs to see this one."""
-
     def spread_as_charged():
         ledger = Ledger(1, 1e-5)
         noisy = ledger.counts("step", np.zeros(5000), 0.001)
@@ -78,6 +76,7 @@ def test_too_little_noise_is_caught_by_measuring_it(monkeypatch):
 def test_the_command_runs_on_spark_and_logs_its_bound(mlflow):
     summary = command("audit --method privbayes --runs 20 --canaries 100 --epsilon 2")
     assert "claims 2" in summary["Verdict"]
+    assert summary["Noisy releases"].startswith("ε ≥ ")
     assert runs(mlflow)[0].data.metrics["epsilon_lower_bound"] <= 2
     with pytest.raises(ConfigError, match="claims no ε"):
         command("audit --method adsgan")

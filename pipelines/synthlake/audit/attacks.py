@@ -1,7 +1,5 @@
 """Worst-case tables, and an attacker who sees both the output and the saved model."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
@@ -9,57 +7,32 @@ import numpy as np
 import pyarrow as pa
 from sklearn.ensemble import RandomForestClassifier
 
-from synthlake import methods
 from synthlake.audit import bounds
-from synthlake.config import AuditSettings, FitSettings, checked
+from synthlake.audit.common import RISK, Finding, Runner, plan_for
+from synthlake.config import AuditSettings
 from synthlake.domain.features import Numbers
 from synthlake.engines.local import LocalTable
-from synthlake.errors import ConfigError, TooSmallError
+from synthlake.errors import TooSmallError
 from synthlake.model.fit import fit
 from synthlake.model.model import Model
 from synthlake.model.plan import Plan
 from synthlake.privacy import randomness
 from synthlake.progress import Progress
 
-# The three tests share the 5% chance of a false alarm.
-RISK = 0.05 / 3
-# An audit takes hundreds of fits. Fewer steps get less noise each, so ε is at stake all the same.
-SHORT_TRAINING = {"steps": 20, "rounds": 2, "components": 8}
+DEFAULT_RUNS = 250  # a side: each is a whole fit and a sample, and more would add little
 BATCH = 25
 FEATURES = 64
-
-Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
-
-
-@dataclass(frozen=True)
-class Finding:
-    test: str
-    lower_bound: float
-    ceiling: float  # the bound that a perfect attack would give with this many trials
-
-
-def plan_for(settings: AuditSettings, **more: Any) -> Plan:
-    method = methods.find(settings.method)
-    if not method.PRIVATE:
-        raise ConfigError(
-            f"{settings.method!r} claims no ε, so there is none to audit. Use evaluate."
-        )
-    known = {field.name for field in fields(method.Options)}
-    options = {name: value for name, value in SHORT_TRAINING.items() if name in known}
-    given = settings.model_dump(include={"method", "epsilon", "delta"})
-    return Plan.of(checked(FitSettings, given | {"options": options | settings.options} | more))
 
 
 def many_runs(settings: AuditSettings, declared: bool, run: Runner) -> Finding:
     """Ganev et al. (2024): fit with and without one row, and learn to tell which was which."""
+    runs = settings.runs or DEFAULT_RUNS
     batches = [
-        (side, min(BATCH, settings.runs - start))
-        for side in (0, 1)
-        for start in range(0, settings.runs, BATCH)
+        (side, min(BATCH, runs - start)) for side in (0, 1) for start in range(0, runs, BATCH)
     ]
     observed = np.vstack(run(partial(_observe_batch, settings, declared), batches))
-    sides = observed.reshape(2, settings.runs, -1)
-    learn, tune, test = np.split(sides, [settings.runs * 2 // 5, settings.runs * 3 // 5], axis=1)
+    sides = observed.reshape(2, runs, -1)
+    learn, tune, test = np.split(sides, [runs * 2 // 5, runs * 3 // 5], axis=1)
     forest = RandomForestClassifier(200, min_samples_leaf=3, random_state=0)
     forest.fit(learn.reshape(-1, FEATURES), np.repeat([0, 1], learn.shape[1]))
 

@@ -152,9 +152,9 @@ class BudgetCommandSettings(CommandSettings):
 class AuditSettings(CommandSettings):
     method: str = "marginals"
     epsilon: Epsilon = DEFAULT_EPSILON
-    delta: Delta = 1e-5
+    delta: Delta = DEFAULT_DELTA
     options: dict[str, Any] = {}
-    runs: Annotated[int, Field(ge=20, le=100_000)] = 250  # fits a side
+    runs: Annotated[int, Field(ge=20, le=100_000)] | None = None  # a side; each test has a default
     canaries: Annotated[int, Field(ge=20, le=4000)] = 1000
 
 

@@ -3,12 +3,18 @@
 They hold noise parameters only, so they can travel to a worker.
 """
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from synthlake.errors import BudgetError
 from synthlake.privacy import randomness
+
+# Adds noise to an exact tensor. A loop releases through it, so that the audit sees each release.
+Add = Callable[[Any, Any], Any]
 
 
 @dataclass
@@ -18,6 +24,7 @@ class GradientNoise:
     rate: float
     sigma: float
     steps: int
+    add: Add = operator.add
 
     def batch(self, units: int) -> np.ndarray:
         """The units of one step. Each joins independently, found by its geometric gap."""
@@ -48,6 +55,7 @@ class VoteNoise:
 
     sigma: float
     queries: np.ndarray
+    add: Add = operator.add
 
     @staticmethod
     def teachers(units: int, count: int) -> np.ndarray:

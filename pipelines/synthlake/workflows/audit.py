@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from synthlake.audit import attacks
+from synthlake.audit import attacks, direct
+from synthlake.audit.common import plan_for
 from synthlake.config import AuditSettings
 from synthlake.engines.spark_tasks import run_tasks
 from synthlake.errors import SynthlakeError
@@ -14,7 +15,7 @@ from synthlake.workflows.outputs import Summary
 
 
 def run(settings: AuditSettings) -> Summary:
-    plan, progress = attacks.plan_for(settings), Progress(settings.quiet)
+    plan, progress = plan_for(settings), Progress(settings.quiet)
     tasks = partial(run_tasks, get_session())
     with start_run(f"audit {settings.method}", experiment_id(settings.experiment)) as tracked:
         options = {f"option.{name}": value for name, value in dump_options(plan.options).items()}
@@ -23,10 +24,11 @@ def run(settings: AuditSettings) -> Summary:
             | options
         )
         with progress.phase("audit"):
-            findings = [attacks.one_run(settings)]
+            findings = [direct.attack(settings, tasks), attacks.one_run(settings)]
+            progress.step(1, 3)
             for declared in (True, False):
                 findings.append(attacks.many_runs(settings, declared, tasks))
-                progress.step(len(findings) - 1, 2)
+                progress.step(len(findings) - 1, 3)
         bound = max(finding.lower_bound for finding in findings)
         tracked.log(metrics={"epsilon": settings.epsilon, "epsilon_lower_bound": bound})
         tracked.save("audit.json", {finding.test: vars(finding) for finding in findings})

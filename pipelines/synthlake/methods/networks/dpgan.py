@@ -69,7 +69,7 @@ def batches(
             yield run.rows[np.concatenate(picked)], [0, *accumulate(map(len, picked))], drawn
 
     for rows, ends, drawn in ahead(blocks()):
-        data, waiting = Data(space, rows), Noise(drawn, run.device)
+        data, waiting = Data(space, rows), Noise(drawn, noise.add, run.device)
         yield from ((data, slice(*pair), waiting) for pair in pairwise(ends))
 
 

@@ -70,7 +70,7 @@ def train(
         return {}
     controls = [Control(load, run.device) for load in loads]
     drawn = [
-        Noise(noise.draw(options.rounds, options.queries, group), run.device)
+        Noise(noise.draw(options.rounds, options.queries, group), noise.add, run.device)
         for group in range(len(counts))
     ]
     student_adam = Adam(student.parameters(), 1e-2, decay=1)

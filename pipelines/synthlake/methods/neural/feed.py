@@ -9,6 +9,7 @@ from torch import Tensor
 
 from synthlake.domain.layout import Rows
 from synthlake.methods.contract import WINDOW_CELLS, Training
+from synthlake.privacy.training import Add
 
 
 def on_device(array: np.ndarray, device: torch.device | str) -> Tensor:
@@ -42,8 +43,8 @@ def ahead[T](items: Iterator[T]) -> Iterator[T]:
 class Noise:
     """Privacy noise that a mechanism has drawn, waiting on the device. Each row is used once."""
 
-    def __init__(self, drawn: np.ndarray, device: str) -> None:
-        self._unused = list(on_device(drawn, device))
+    def __init__(self, drawn: np.ndarray, add: Add, device: str) -> None:
+        self._unused, self._add = list(on_device(drawn, device)), add
 
     def release(self, exact: Tensor) -> Tensor:
-        return exact.double() + self._unused.pop()
+        return self._add(exact.double(), self._unused.pop())

@@ -1,0 +1,136 @@
+"""Ledgers that record all that a fit releases, and replay it to a fit on another table.
+
+Only the audit builds them, around made-up rows. No setting puts one in a real fit.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from synthlake.privacy.ledger import Ledger
+from synthlake.privacy.training import GradientNoise, VoteNoise
+
+SPENT = 1e-9  # the share of the budget that rounding may leave
+
+
+class Finished(Exception):
+    """The fit has made its last release. All that follows is post-processing."""
+
+
+@dataclass(frozen=True)
+class Release:
+    step: str
+    value: Any  # with its noise; the exact value is never recorded
+
+
+class Recorder(Ledger):
+    """The real mechanisms, with each result noted."""
+
+    def __init__(self, epsilon: float, delta: float) -> None:
+        super().__init__(epsilon, delta)
+        self.transcript: list[Release] = []
+
+    def counts(self, step: str, exact: np.ndarray, rho: float) -> np.ndarray:
+        noisy = super().counts(step, exact, rho)
+        self.transcript.append(Release(step, noisy.copy()))
+        if self.remaining < SPENT * self.total:
+            raise Finished
+        return noisy
+
+    def frequent(self, step: str, *given: Any, **named: Any) -> tuple[np.ndarray, np.ndarray]:
+        kept, noisy = super().frequent(step, *given, **named)
+        self.transcript.append(Release(step, (kept.copy(), noisy.copy())))
+        return kept, noisy
+
+    def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
+        choice = super().select(step, scores, rho, per_row)
+        self.transcript.append(Release(step, choice))
+        return choice
+
+    def gradient_noise(self, step: str, rate: float, steps: int) -> GradientNoise:
+        noise = super().gradient_noise(step, rate, steps)
+        return replace(noise, add=partial(self._add, step, noise))
+
+    def vote_noise(self, step: str, queries: np.ndarray) -> VoteNoise:
+        noise = super().vote_noise(step, queries)
+        return replace(noise, add=partial(self._add, step, noise))
+
+    def _add(self, step: str, noise: GradientNoise | VoteNoise, exact: Any, drawn: Any) -> Any:
+        noisy = noise.add(exact, drawn)
+        self.transcript.append(Release(step, noisy.clone()))
+        return noisy
+
+
+class Replayer(Ledger):
+    """Answers a fit from a transcript, and adds up how likely this table makes those answers."""
+
+    def __init__(self, epsilon: float, delta: float, transcript: list[Release]) -> None:
+        super().__init__(epsilon, delta)
+        self.log_likelihood = 0.0  # up to a constant that is the same for every table
+        self._coming = deque(transcript)
+
+    def counts(self, step: str, exact: np.ndarray, rho: float) -> np.ndarray:
+        super().counts(step, np.empty(0), rho)  # charged, with no cell to draw noise for
+        noisy = self._next(step)
+        self._weigh(noisy, exact, self.sigma(rho))
+        return noisy.copy()
+
+    def frequent(
+        self,
+        step: str,
+        values: np.ndarray,
+        exact: np.ndarray,
+        rho: float,
+        delta_share: float,
+        floor: int,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        super().frequent(step, values[:0], exact[:0], rho, delta_share, floor)
+        kept, noisy = self._next(step)
+        held = dict(zip(values, exact, strict=True))
+        self._weigh(
+            noisy, np.array([held.get(value, -math.inf) for value in kept]), self.sigma(rho)
+        )
+        return kept.copy(), noisy.copy()
+
+    def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
+        super().select(step, scores, rho, per_row)
+        choice = self._next(step)
+        logits = scores * self.charges[-1].details["epsilon"] / (2 * per_row)
+        self._note(
+            logits[choice] - np.logaddexp.reduce(logits) if choice < len(scores) else -math.inf
+        )
+        return choice
+
+    def gradient_noise(self, step: str, rate: float, steps: int) -> GradientNoise:
+        noise = super().gradient_noise(step, rate, steps)
+        return replace(noise, add=partial(self._add, step, noise.sigma))
+
+    def vote_noise(self, step: str, queries: np.ndarray) -> VoteNoise:
+        noise = super().vote_noise(step, queries)
+        return replace(noise, add=partial(self._add, step, noise.sigma))
+
+    def _add(self, step: str, sigma: float, exact: Any, drawn: Any) -> Any:
+        noisy = self._next(step)
+        self._weigh(noisy, exact, sigma)
+        return noisy.clone()
+
+    def _next(self, step: str) -> Any:
+        release = self._coming.popleft()
+        if release.step != step:
+            self._note(-math.inf)
+        return release.value
+
+    def _weigh(self, noisy: Any, exact: Any, sigma: float) -> None:
+        if noisy.shape != exact.shape:
+            self._note(-math.inf)
+        self._note(-float(((noisy - exact) ** 2).sum()) / (2 * sigma**2))
+
+    def _note(self, log_likelihood: float) -> None:
+        """Minus infinity says that a fit on this table cannot have made the transcript."""
+        self.log_likelihood += log_likelihood
+        if not self._coming or log_likelihood == -math.inf:
+            raise Finished
