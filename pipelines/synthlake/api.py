@@ -49,7 +49,8 @@ def fit(
     given = {"method": method, "epsilon": epsilon, "delta": delta, "target": target, "seed": seed}
     plan = Plan.of(checked(FitSettings, given | {"options": options or {}} | settings))
     keys, budget = plan.keys(), plan.settings.budget
-    prepared = plan.prepare(as_table(table, keys), keys)
+    source = as_table(table, keys)
+    prepared = plan.prepare(source, keys)
     ledger = plan.ledger()
     spending: AbstractContextManager[object] = nullcontext()
     if budget.name and ledger:
@@ -63,6 +64,7 @@ def fit(
         raise ConfigError("A DataFrame has no id to count under. Give the budget a name.")
     remove_abandoned()
     with spending, no_autologging():
+        plan.check_unit(source, ledger)
         model = fitting.fit(prepared, plan, ledger, Progress(plan.settings.quiet))
     for note in model.notes:
         warnings.warn(note, SynthlakeWarning, stacklevel=2)

@@ -37,7 +37,6 @@ def discover(
     ledger: Releaser,
     declared: Mapping[str, Declared],
     target: str | None = None,
-    ask_for_unit: bool = False,
 ) -> Domain:
     """A count, two passes over the table or a sample, and one over any likely identifiers."""
     types.require_supported(table.schema)
@@ -80,7 +79,7 @@ def discover(
     features = [p.finish(found, own) for p, found, own in counted]
     if sample is not table:
         features = [feature.scaled(rows / allowance.rows) for feature in features]
-    features = settle_roles(table, features, declared, replace(allowance, rows=rows), ask_for_unit)
+    features = settle_roles(table, features, declared, replace(allowance, rows=rows))
     domain = Domain(table.schema, tuple(features), rows, target=target)
     if replaced := ", ".join(f"{name!r} ({role})" for name, role in domain.replaced.items()):
         notes.append(

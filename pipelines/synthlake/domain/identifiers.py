@@ -1,4 +1,4 @@
-"""Turn the features that identify someone into fresh ones, and notice ids that repeat."""
+"""Turn the features that identify someone into fresh ones."""
 
 import math
 from collections.abc import Mapping
@@ -16,10 +16,10 @@ from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
 from synthlake.domain.probes.common import Allowance
 from synthlake.domain.table import Table
-from synthlake.errors import ConfigError
 
 POOLED = 0.9  # a text column with this share of rare labels may be an identifier
 TRACKED = 100_000  # about how many of a column's values are followed to see if they repeat
+SHARED = 0.25  # repeats per distinct value, which show that job titles are nobody's own
 LOOKED_AT = 0.3  # the cost of each release here
 
 
@@ -28,7 +28,6 @@ def settle_roles(
     features: list[Feature],
     declared: Mapping[str, Declared],
     allowance: Allowance,
-    ask_for_unit: bool,
 ) -> list[Feature]:
     """Takes one more pass, and only if some column needs it."""
     schema = table.schema
@@ -46,39 +45,23 @@ def settle_roles(
         and f.weights[-2] > POOLED * f.weights[:-1].sum()
         and not declared.get(schema.names[f.column], Declared()).is_settled
     ]
-    ids = [
-        i
-        for i, f in enumerate(features)
-        if isinstance(f, Fresh) and f.role != "text" and ask_for_unit
-    ]
-    if not unclear and not ids:
+    if not unclear:
         return features
-    stride = math.ceil(allowance.rows / TRACKED)
-    asked = [schema.names[features[index].column] for index in unclear + ids]
-    count = partial(_count, [index in unclear for index in unclear + ids], stride)
-    for index, (shapes, values, rows) in zip(
-        unclear + ids, table.select(asked).total(count), strict=True
+    asked = [schema.names[features[index].column] for index in unclear]
+    count = partial(_count, len(asked), math.ceil(allowance.rows / TRACKED))
+    for index, name, (shapes, values, rows) in zip(
+        unclear, asked, table.select(asked).total(count), strict=True
     ):
-        feature, name = features[index], schema.names[features[index].column]
         # A row either repeats a value or is its first, so it moves one of the two counts by one.
         (repeats, distinct), sigma = allowance.counts(
             "repeats", np.array([rows - len(values), len(values)]), LOOKED_AT
         )
-        if index in unclear:
-            noisy, _ = allowance.counts("shapes", shapes, LOOKED_AT)
-            role = [*roles.SHAPES, "name", "id", None][int(np.argmax(noisy))]
-            if not role or (role not in roles.SHAPES and distinct < 0.1 * repeats + 4 * sigma):
-                continue  # categories, too many for this budget
-            feature = features[index] = _fresh(feature, role)
-        assert isinstance(feature, Fresh)
-        personal = feature.role in ("id", "account", "email", "phone")
-        if ask_for_unit and personal and repeats > 4 * sigma + 0.01 * max(distinct, 0):
-            raise ConfigError(
-                f"Values of {name!r} repeat, so one customer may have "
-                "many rows, and ε per row would "
-                "not protect them. Name the customer column with `unit` and a cap with "
-                "`max_rows_per_unit`, or set `unit` to 'row' to protect rows only."
-            )
+        noisy, _ = allowance.counts("shapes", shapes, LOOKED_AT)
+        role = [*roles.SHAPES, "name", "id", None][int(np.argmax(noisy))]
+        # Categories, too many for this budget: few for their rows, or named so and shared.
+        shared = roles.names_an_attribute(name) and repeats > SHARED * distinct
+        if role and (role in roles.SHAPES or not (shared or distinct < 0.1 * repeats + 4 * sigma)):
+            features[index] = _fresh(features[index], role)
     return features
 
 
@@ -107,16 +90,16 @@ def _fresh(feature: Feature, role: Role) -> Fresh:
     )
 
 
-def _count(with_shapes: list[bool], stride: int, batch: pa.RecordBatch) -> list[Any]:
+def _count(columns: int, stride: int, batch: pa.RecordBatch) -> list[Any]:
     counted = []
-    for column, wanted in zip(batch.columns, with_shapes, strict=False):
+    for column in batch.columns[:columns]:
         found = column.drop_null().value_counts()
         values, counts = found.field("values"), found.field("counts").to_numpy()
         # Chosen by value, so that a followed value is followed in every batch.
         hashes = pd.util.hash_array(values.to_numpy(zero_copy_only=False), categorize=False)
         followed = hashes % np.uint64(stride) == 0
         values, counts = values.filter(followed), counts[followed]
-        shapes = roles.shapes(values) if wanted else np.zeros(len(values), int)
+        shapes = roles.shapes(values)
         by_shape = np.bincount(shapes, counts, len(roles.SHAPES) + 3).astype(np.int64)
         counted.append([by_shape, pa.array(hashes[followed]), int(counts.sum())])
     return counted

@@ -66,12 +66,36 @@ FULL_NAME = (
 )
 MONEY = r"amount|amt|balance|total|sum|value|price|income|asset|sales|revenue|time|date|額|残高"
 FEW_LABELS = 12
+QUANTITIES = (
+    "amount|amt|balance|bal|total|sum|price|cost|fee|income|salary|wage|limit|payment|revenue|sale"
+    "|count|quantity|qty|score|rate|weight|wgt|distance|duration|length|size|age|avg|mean|min|max"
+    "|date|time|timestamp|day|week|month|year|hour|minute|second|dob"
+)
+GROUPS = (
+    "branch|office|store|shop|atm|terminal|merchant|mcc|bank|bic|swift|sort|routing|zip|zipcode"
+    "|postal|postcode|city|town|district|county|region|state|country|area|product|item|sku|model"
+    "|job|title|occupation|employer|industry|sector|department|category|type|class|segment|campaign"
+)
+ATTRIBUTES = (
+    rf"(^|_)({QUANTITIES}|{GROUPS})(s|es|id|no|code)?\d*(_|$)"
+    r"|額|残高|価格|年収|数量|日付|年月|日時|支店|店番|店舗|郵便番号|商品|職業|業種"
+)
+
+
+def words_of(name: str) -> str:
+    """A column's name in lower case, with underscores between its words."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+
+
+def names_an_attribute(name: str) -> bool:
+    """Whether a name is that of a quantity, a date or a group, which many people can share."""
+    return bool(re.search(ATTRIBUTES, words_of(name)))
 
 
 def by_name(name: str, kind: pa.DataType, table: dict[Role, str]) -> Role | None:
     if not can_replace(kind):
         return None
-    words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+    words = words_of(name)
     role = next((role for role, pattern in table.items() if re.fullmatch(pattern, words)), None)
     return role if types.is_text(kind) or role in ("id", "account", "phone") else None
 
@@ -82,9 +106,9 @@ def can_replace(kind: pa.DataType) -> bool:
 
 def shapes(text: pa.Array) -> np.ndarray:
     """Each value's place in SHAPES; then a full name, anything else, and a date or fraction."""
-    found = [_matches(text, pattern) for pattern in (*SHAPES.values(), FULL_NAME)]
+    found = [matches(text, pattern) for pattern in (*SHAPES.values(), FULL_NAME)]
     shape = np.argmax([*found, np.ones(len(text), bool)], axis=0)
-    return np.where(_matches(text, NOT_AN_IDENTIFIER), len(found) + 1, shape)
+    return np.where(matches(text, NOT_AN_IDENTIFIER), len(found) + 1, shape)
 
 
 def of_labels(name: str, feature: Labels) -> Role | None:
@@ -119,13 +143,14 @@ def of_numbers(name: str, kind: pa.DataType, feature: Numbers) -> Role | None:
     return None
 
 
-def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Whether each value, as a whole, matches a regular expression."""
     return pc.match_substring_regex(text, f"(?s)^({pattern})$").to_numpy(zero_copy_only=False)
 
 
 def _are_names(labels: pa.Array) -> bool:
     """Customers with many rows each would otherwise pass for categories."""
-    full = labels.filter(_matches(labels, FULL_NAME)).to_pylist()
+    full = labels.filter(matches(labels, FULL_NAME)).to_pylist()
     if len(full) < max(0.7 * len(labels), 1):
         return False
     return sum(label.split()[0] in _first_words() for label in full) >= 0.6 * len(full)

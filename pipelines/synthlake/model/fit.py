@@ -26,13 +26,10 @@ FEWEST_ROWS_PER_PROCESS = 100
 
 
 def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) -> Model:
-    """`table` comes from `plan.prepare`, and `ledger` from `plan.ledger`."""
+    """`table` comes from `plan.prepare`, and `ledger` from `plan.ledger` and `plan.check_unit`."""
     settings, method, options = plan.settings, plan.method, plan.options
     with progress.phase("domain"):
-        ask_for_unit = bool(ledger) and settings.unit is None
-        domain = discover(
-            table, ledger or NoGuarantee(), plan.declared, settings.target, ask_for_unit
-        )
+        domain = discover(table, ledger or NoGuarantee(), plan.declared, settings.target)
         domain = replace(domain, rules=tuple(settings.rules), locale=settings.locale)
         domain = _binned(domain, options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH), ledger)
         if (encoding := getattr(options, "encoding", "bins")) != "bins":

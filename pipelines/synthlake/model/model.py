@@ -76,10 +76,13 @@ class Model:
     def guarantee(self) -> str:
         if not self.ledger:
             return "No privacy guarantee: treat the output as real data."
-        return (
+        promise = (
             f"Differentially private for each {self.unit}: ε = "
             f"{self.epsilon:.3g}, δ = {self.delta:.3g}."
         )
+        if self.ledger["unit"]:
+            return promise
+        return f"{promise} Rows are protected, not customers: one with several rows gets less."
 
     @property
     def terms(self) -> str:

@@ -14,6 +14,7 @@ from synthlake.config import (
     FitSettings,
 )
 from synthlake.domain import roles, types
+from synthlake.domain.repeats import require_one_row_each
 from synthlake.domain.rules import Rules
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.tables import require_distinct, seeded_keys
@@ -100,6 +101,15 @@ class Plan:
             table = table.select(list(dict.fromkeys([*names, settings.unit_column])))
             table = table.in_units(settings.unit_column, settings.max_rows_per_unit, keys)
         return table.select(names)
+
+    def check_unit(self, source: Engine, ledger: Ledger | None) -> None:
+        """With no unit named, stop a private fit whose source has several rows to a customer.
+
+        `source` has every column, chosen or not. All its rows are read, so call this before the
+        ledger is shared with a holdout.
+        """
+        if ledger and self.settings.unit is None:
+            require_one_row_each(source, ledger, self.declared)
 
     def check_types(self, schema: pa.Schema) -> None:
         Rules(self.settings.rules).check(schema)

@@ -45,7 +45,7 @@ def run(settings: SweepSettings) -> Summary:
     report = claim_report(settings.report)
     output = claim_output(settings.output, True, settings.source)
     with progress.phase("open"):
-        source, table, count = _open(settings, next(iter(trials.values())).plan)
+        source, table, count = _open(settings, [trial.plan for trial in trials.values()])
     same = settings.model_dump(
         include={*TableSettings.model_fields, "holdout", "seed", "distance", "protected", "filter"}
     )
@@ -101,14 +101,18 @@ def _stamp(settings: SweepSettings, source: Source) -> Any:
     return next((version for version in versions if version <= source.version), source.version)
 
 
-def _open(settings: SweepSettings, plan: Plan) -> tuple[Source, Engine, int]:
+def _open(settings: SweepSettings, plans: list[Plan]) -> tuple[Source, Engine, int]:
     # A sweep releases nothing, so its holdout may repeat, which keeps reruns comparable.
     keys = seeded_keys(settings.seed)
     source = open_source(settings.source, settings.csv, keys, settings.filter)
     given = {name: declared.type for name, declared in settings.declare.items()}
-    table = plan.prepare(source.with_types(source.table, NoGuarantee(), given), keys)
+    whole = source.with_types(source.table, NoGuarantee(), given)
+    table = plans[0].prepare(whole, keys)
     if not (count := table.count()):
         raise DataError(f"{source.name} has no rows. Check the source and the filter.")
+    # The largest ε sees repeats best. A plot of ε per row must not pass for one per customer.
+    clearest = max(plans, key=lambda plan: plan.budget or (0, 0))
+    clearest.check_unit(whole, clearest.ledger())
     return source, at_most(table, count, TASK_CELLS / len(table.schema)).local(), count
 
 

@@ -17,7 +17,6 @@ from synthlake.model.model import Model
 from synthlake.model.options import dump_options
 from synthlake.model.plan import Plan
 from synthlake.model.sampler import Sampler
-from synthlake.privacy.ledger import NoGuarantee
 from synthlake.progress import Progress
 from synthlake.report.pages import statement
 from synthlake.report.totals import describe_total
@@ -28,6 +27,7 @@ from synthlake.workflows import gates, preflight
 from synthlake.workflows.evidence import Evidence, score
 from synthlake.workflows.landing import Landing, recover
 from synthlake.workflows.outputs import Summary
+from synthlake.workflows.units import typed_rows
 
 SHARED_BUDGET = (
     f"All files count under the budget {FILES!r}, since they may hold the same customers. "
@@ -148,8 +148,7 @@ def _fit_and_score(
     progress: Progress,
 ) -> tuple[Sampler, Evidence]:
     ledger = spending.ledgers[0] if spending else None
-    given = {name: declared.type for name, declared in settings.declare.items()}
-    table = source.with_types(table, ledger or NoGuarantee(), given)
+    table = typed_rows(source, table, plan, ledger)
     plan.check_types(table.schema)
     train, holdout = table.split(settings.holdout)
     holdout_ledger = spending.branch() if spending else None

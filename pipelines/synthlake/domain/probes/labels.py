@@ -90,7 +90,7 @@ def _count_nulls(column: pa.Array) -> list[Any]:
 class FreshProbe:
     """For a column whose role is known: only its nulls are counted."""
 
-    cost, public = 0.5, True  # part of that is for the check that its values do not repeat
+    cost, public = 0.2, True
 
     def __init__(self, column: int, field: pa.Field, role: Role) -> None:
         self.column, self.field, self.role = column, field, role
@@ -102,7 +102,7 @@ class FreshProbe:
         return _count_nulls
 
     def finish(self, counted: list[Any], allowance: Allowance) -> Feature:
-        noisy, sigma = allowance.counts("rare labels and nulls", counted[0], 0.2)
+        noisy, sigma = allowance.counts("rare labels and nulls", counted[0], self.cost)
         weights = live_special(noisy, sigma, [True, self.field.nullable])
         weights[0] += not weights.any()
         return Fresh(
