@@ -17,8 +17,8 @@ from common import data_folder
 from synthlake import cli, methods
 from synthlake.config import CsvSettings
 from synthlake.errors import SynthlakeError, TooSmallError
-from synthlake.lakehouse.delimited import read_delimited
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.files import read_file
 
 HEADLESS = ("adult", "census", "kddcup", "mammography", "abalone", "german")
 UNITS = {"berka-trans": "account_id", "berka-order": "account_id"}
@@ -57,9 +57,7 @@ def outcome(path, method, short):
         return "too small"
     except SynthlakeError as error:
         return f"REFUSED ({error})"
-    names = read_delimited(
-        path, CsvSettings(header=not path.name.startswith(HEADLESS))
-    ).schema.names
+    names = read_file(path, CsvSettings(header=not path.name.startswith(HEADLESS))).schema.names
     return "ok" if DeltaTable.at("./made").read().columns == names else "WRONG SCHEMA"
 
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from synthlake.errors import ConfigError, SynthlakeError
 
-TABLE = "a table name, a Delta path, or a CSV or Parquet file"
+TABLE = "a table name, a Delta path, or a CSV, Parquet, Excel or JSON Lines file"
 # A dot nests a setting: --cap sets budget.cap. Kinds: text, "switch", "pairs" and "list".
 FLAGS: dict[str, tuple[str, str, str]] = {
     "source": ("source", "text", TABLE),
@@ -89,10 +89,15 @@ FLAGS: dict[str, tuple[str, str, str]] = {
     "encoding": ("csv.encoding", "text", "a text file's encoding, such as cp932 (default utf-8)"),
     "separator": ("csv.separator", "text", "if it is not a comma, a semicolon or a tab"),
     "header": ("csv.header", "switch", "whether a text file's first row holds the names"),
+    "skip": ("csv.skip", "text", "the number of lines above a file's table"),
+    "totals": ("csv.totals", "switch", "whether rows labelled as totals are totals, to leave out"),
+    "sheet": ("csv.sheet", "text", "the sheet of a workbook that has several"),
+    "type": ("csv.types", "pairs", "a file's column and its type, such as opened=date_day_first"),
+    "last-year": ("csv.last_years", "pairs", "the latest that two-digit years mean: born=2030"),
     "experiment": ("experiment", "text", "the MLflow experiment"),
     "quiet": ("quiet", "switch", "show no progress"),
 }
-FILES = "encoding separator header"
+FILES = "encoding separator header skip totals sheet type last-year"
 COMMANDS = {
     "synthesize": (
         "fit a model on a table, score it and write a synthetic table",

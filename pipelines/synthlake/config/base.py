@@ -1,7 +1,7 @@
 """What all settings share: their checks, and the wording of their errors."""
 
 import codecs
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -12,6 +12,11 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Epsilon = Positive
 Delta = Annotated[float, Field(gt=0, le=1e-3)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+TextType = Literal[
+    "boolean", "integer", "float", "float_comma", "text", "instant",
+    "date", "date_day_first", "date_month_first", "date_year_first",
+    "timestamp", "timestamp_day_first", "timestamp_month_first", "timestamp_year_first",
+]  # fmt: skip
 
 
 class Settings(BaseModel):
@@ -46,15 +51,23 @@ def explained(error: ValidationError, subject: str) -> ConfigError:
 
 
 class CsvSettings(Settings):
+    """How to read a delimited file, JSON Lines or a workbook. All of it is public."""
+
     encoding: str = "utf-8"
-    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    separator: Annotated[str, Field(pattern=r"^[\t\x01-\x08\x1c-!#-~]$")] | None = None
     header: bool | None = None
     names: list[str] | None = None  # of a file without a header
+    skip: Annotated[int, Field(ge=0, le=10**6)] | None = None  # lines above the table
+    totals: bool | None = None  # whether rows that are labelled as totals are left out
+    sheet: str | None = None
+    types: dict[str, TextType] = {}
+    last_years: dict[str, Annotated[int, Field(ge=100, le=9999)]] = {}  # for two-digit years
 
     @field_validator("encoding")
     @classmethod
     def _known(cls, name: str) -> str:
         try:
+            "".encode(name)  # which refuses codecs that are not for text, such as hex
             return codecs.lookup(name).name
         except LookupError:
             raise ConfigError(

@@ -6,20 +6,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from synthlake.config.base import (
-    Settings,
-)
+from synthlake.config.base import Settings, TextType
 from synthlake.errors import ConfigError
 
 MAX_COLUMNS = 1000
 MAX_CATEGORIES = 100_000
 Value = bool | int | float | str | Decimal | datetime | date | None
 Role = Literal["id", "account", "name", "email", "phone", "address", "text"]
-TextType = Literal[
-    "boolean", "integer", "float", "float_comma", "text", "instant",
-    "date", "date_day_first", "date_month_first",
-    "timestamp", "timestamp_day_first", "timestamp_month_first",
-]  # fmt: skip
 
 
 class Declared(Settings):

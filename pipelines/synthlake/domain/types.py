@@ -27,9 +27,13 @@ def is_fractional(kind: pa.DataType, part: Part) -> bool:
     return part == "time" or bool(types.is_floating(kind) or types.is_decimal(kind))
 
 
-@cache
 def parts(kind: pa.DataType) -> tuple[Part, ...]:
     """The parts of a type; none if it is not supported."""
+    return () if isinstance(kind, pa.BaseExtensionType) else _parts(kind)  # pandas's have no hash
+
+
+@cache
+def _parts(kind: pa.DataType) -> tuple[Part, ...]:
     if is_text(kind) or types.is_boolean(kind):
         return ("label",)
     if types.is_integer(kind) or types.is_decimal128(kind) or kind in (pa.float32(), pa.float64()):

@@ -6,28 +6,54 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from synthlake.domain import types
+from synthlake.engines import objects
 from synthlake.errors import DataError
 
 # Only the dtype's name is kept. pandas's own Arrow metadata holds the row count.
 DTYPE = b"pandas"
-NUMBERED = b"numbered"  # the column's name was an integer
+NUMBERED = b"numbered"  # the column's name was an integer, or with the value "bool" a boolean
+MIXED = b"mixed"  # the column's objects were numbers of several kinds
 
 
-def to_arrow(frame: pd.DataFrame) -> pa.Table:
+def to_arrow(frame: pd.DataFrame, own_places: bool = True) -> pa.Table:
+    """Without `own_places`, Decimal objects get one type whatever their digits."""
     fields, columns = [], []
     for name, series in frame.items():
         try:
-            column = _array(series)
-        except (pa.ArrowException, OverflowError):
+            column, mixed = _array(series, own_places)
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
             raise DataError(
                 f"Column {name!r} mixes types or has one that Arrow lacks. Cast it to one type."
             ) from None
-        kind = _plain(column.type, series.dtype == object)
+        column = _plain(column)
+        if pa.types.is_large_string(column.type):
+            column = column.cast(pa.string())
         holds_null = not (isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub")
-        about = {DTYPE: _name(series.dtype)} | ({NUMBERED: ""} if isinstance(name, int) else {})
-        fields.append(pa.field(str(name), kind, holds_null, about))
-        columns.append(column if column.type == kind else column.cast(kind))
+        about = {DTYPE: _name(series.dtype)} | ({MIXED: ""} if mixed else {})
+        if isinstance(name, int | np.integer | np.bool_):
+            about[NUMBERED] = "bool" if isinstance(name, bool | np.bool_) else ""
+        fields.append(pa.field(str(name), column.type, holds_null, about))
+        columns.append(column)
     return pa.table(columns, schema=pa.schema(fields))
+
+
+def bare(table: pa.Table) -> pa.Table:
+    """In plain types and without others' metadata, which can hold row counts and labels."""
+    fields, columns = [], list(map(_plain, table.columns))
+    for field, column in zip(table.schema, columns, strict=True):
+        about = {k: v for k, v in (field.metadata or {}).items() if k in (DTYPE, NUMBERED)}
+        fields.append(pa.field(field.name, column.type, field.nullable, about or None))
+        try:
+            column.validate(full=types.is_text(column.type))
+        except pa.ArrowException:
+            raise DataError(f"Column {field.name!r} is not valid UTF-8. Repair it.") from None
+    return pa.table(columns, schema=pa.schema(fields))
+
+
+def holds_objects(field: pa.Field) -> bool:
+    """Whether the column's type was taken from the classes of its values."""
+    return (field.metadata or {}).get(DTYPE) == b"object" and not types.is_text(field.type)
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
@@ -51,25 +77,39 @@ def class_codes(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     return codes, classes
 
 
-def _array(series: pd.Series) -> pa.Array:
+def _array(series: pd.Series, own_places: bool) -> tuple[pa.Array, bool]:
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        labels = pd.Series(dtype.categories)
+        if isinstance(labels.dtype, pd.IntervalDtype):  # as from pd.cut
+            labels = pd.Series(list(map(str, labels)), dtype=object)
+        values, mixed = _array(labels, own_places)
+        codes = series.cat.codes.to_numpy()
+        return values.take(pa.array(codes, mask=codes < 0)), mixed
+    if isinstance(dtype, pd.StringDtype) and dtype.storage == "python":
+        return objects.to_array(series.astype(object), own_places)
+    if pd.api.types.is_object_dtype(dtype):
+        return objects.to_array(series, own_places)
     # Arrow's own search for NaN is six times slower than NumPy's.
-    if series.dtype == np.float64 and not np.isnan(values := series.to_numpy()).any():
-        return pa.array(values)
-    return pa.array(series, from_pandas=True)
+    if dtype == np.float64 and not np.isnan(values := series.to_numpy()).any():
+        return pa.array(values), False
+    return pa.array(series, from_pandas=True), False
 
 
 def _label(field: pa.Field) -> str | int:
-    return int(field.name) if NUMBERED in (field.metadata or {}) else field.name
+    numbered = (field.metadata or {}).get(NUMBERED)
+    if numbered is None:
+        return field.name
+    return field.name == "True" if numbered else int(field.name)
 
 
-def _plain(kind: pa.DataType, inferred: bool) -> pa.DataType:
+def _plain(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    kind = column.type
     if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type, False)
-    if pa.types.is_null(kind) or pa.types.is_large_string(kind):
-        return pa.string()
-    if pa.types.is_decimal128(kind) and inferred:
-        return pa.decimal128(38, kind.scale)  # an inferred precision tells of the largest value
-    return pa.date32() if pa.types.is_date64(kind) else kind
+        return _plain(column.cast(kind.value_type))
+    if pa.types.is_null(kind) or pa.types.is_string_view(kind):
+        return column.cast(pa.string())
+    return column.cast(pa.date32(), safe=False) if pa.types.is_date64(kind) else column
 
 
 def _name(dtype: Any) -> str:
@@ -86,7 +126,7 @@ def _series(field: pa.Field, column: pa.ChunkedArray) -> pd.Series | np.ndarray:
     if name == "arrow":
         return column.to_pandas(types_mapper=pd.ArrowDtype)
     if name == "object":
-        return pd.Series(column.to_pylist(), dtype=object)
+        return objects.to_series(column)
     whole = pa.types.is_integer(field.type) or pa.types.is_boolean(field.type)
     if whole and (column.null_count or name[:1].isupper() or name == "boolean"):
         # By default these would become floats or objects.

@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from synthlake.config import TrainingSettings
-from synthlake.domain import types
+from synthlake.domain import parsing, types
 from synthlake.domain.layout import Rows
 from synthlake.domain.table import add
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
@@ -51,7 +52,7 @@ class LocalTable:
         return self.where(null), self.where(~null)
 
     def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
-        coded = self.rows[column].combine_chunks().dictionary_encode(null_encoding="encode")
+        coded = _one_spelling(types.joined(self.rows[column])).dictionary_encode("encode")
         units = coded.indices.to_numpy()
         order = np.lexsort((self.keys, units))
         kept = np.ones(len(units), bool)
@@ -88,3 +89,13 @@ class LocalTable:
             if self.by_unit:
                 columns.append(pa.array(self.keys[start : start + BATCH_ROWS]))
             yield pa.record_batch(columns, names=[f"c{i}" for i in range(len(columns))])
+
+
+def _one_spelling(units: pa.Array) -> pa.Array:
+    """A customer whose id is written in several ways would otherwise pass the cap."""
+    if types.is_text(units.type):
+        coded = units.dictionary_encode()
+        return parsing.unit_keys(coded.dictionary).take(coded.indices)
+    if pa.types.is_floating(units.type):  # -0.0 + 0 is 0.0
+        return pc.if_else(pc.is_nan(units), None, pc.add(units, 0.0))
+    return units

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from threadpoolctl import threadpool_limits
 
 from synthlake.config import TrainingSettings
+from synthlake.domain import parsing, types
 from synthlake.domain.table import add
 from synthlake.engines import distributor, shards
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
@@ -46,7 +47,11 @@ class SparkTable:
         secret = int(draw_keys(1)[0])
         key = F.xxhash64(F.lit(secret), *(identity or [F.rand(secret)]))
         names = [f"c{index}" for index in range(len(frame.columns))]
-        return cls(frame.select("*", key).toDF(*names, "key"), arrow_schema(frame.schema))
+        schema = arrow_schema(frame.schema)
+        # Spark's text can hold bytes that are not UTF-8, and one such value would fail a pass.
+        text = (name for name, kind in zip(names, schema.types, strict=True) if types.is_text(kind))
+        keyed = frame.select("*", key).toDF(*names, "key")
+        return cls(keyed.withColumns({name: F.make_valid_utf8(name) for name in text}), schema)
 
     def total[T](self, count: Callable[[pa.RecordBatch], T]) -> T:
         def sum_up(batches: Iterable[pa.RecordBatch]) -> Iterator[T]:
@@ -85,6 +90,7 @@ class SparkTable:
 
     def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
         frame, unit = self.frame, F.col(f"c{self.schema.get_field_index(column)}")
+        unit = _one_spelling(unit, self.schema.field(column).type)
         if cap:
             # Ordered by the values, which unlike a row's place stay the same after a shuffle.
             order = F.xxhash64(F.lit(int(draw_keys(1)[0])), *frame.columns[:-1])
@@ -161,6 +167,17 @@ class SparkTable:
 
         frame = self.frame if self.by_unit else self.frame.drop("key")
         return frame.coalesce(MAX_TASKS).mapInArrow(task, "result binary")
+
+
+def _one_spelling(unit: Column, kind: pa.DataType) -> Column:
+    """A customer whose id is written in several ways would otherwise pass the cap."""
+    if types.is_text(kind):
+        bare = F.regexp_replace(unit, r"(?U)^\s+|\s+$", "")
+        bare = F.regexp_replace(bare, parsing.SPELT_NUMBER, "$1")
+        return F.when(~bare.rlike(f"(?i)^({parsing.SHAPES['missing']})$"), bare)
+    if pa.types.is_floating(kind):  # -0.0 + 0 is 0.0
+        return F.when(~F.isnan(unit), unit + 0.0)
+    return unit
 
 
 def _streamed(results: DataFrame) -> Iterator[Any]:

@@ -21,17 +21,35 @@ def seeded_keys(seed: int) -> KeySource:
 
 
 def as_table(data: Any, draw_keys: KeySource) -> Engine:
+    """A pandas, Polars or Spark DataFrame or an Arrow table, with a key for each row."""
     if isinstance(data, pd.DataFrame):
         require_distinct([str(name) for name in data.columns])
-        return LocalTable.keyed(frames.to_arrow(data), draw_keys)
-    if isinstance(data, pa.Table):
-        return LocalTable.keyed(data, draw_keys)
+        return LocalTable.keyed(frames.to_arrow(data, own_places=False), draw_keys)
     if is_spark(data):
         from synthlake.engines.spark import SparkTable
 
         require_distinct(data.columns)
         return SparkTable.keyed(data, draw_keys)
-    raise DataError(f"Pass a pandas or Spark DataFrame, not a {type(data).__name__}.")
+    rows = data.to_arrow() if hasattr(type(data), "to_arrow") else data  # as Polars has
+    if isinstance(rows, pa.Table):
+        require_distinct(rows.schema.names)
+        return LocalTable.keyed(frames.bare(rows), draw_keys)
+    kind = f"{type(data).__module__.partition('.')[0]}.{type(data).__name__}"
+    raise DataError(f"Pass a pandas, Polars or Spark DataFrame or an Arrow table, not a {kind}.")
+
+
+def require_public_types(table: Engine, rows_per_unit: int) -> None:
+    """Refuse a pandas column of objects whose type could be owed to one unit."""
+    for field in table.schema:
+        is_mixed = frames.MIXED in (field.metadata or {})
+        if is_mixed or (
+            frames.holds_objects(field) and table.by_null(field.name)[1].count() <= rows_per_unit
+        ):
+            raise DataError(
+                f"Column {field.name!r} holds Python objects that "
+                f"{'mix kinds of number' if is_mixed else 'are nearly all null'}, so one "
+                "customer could decide its type. Give it a dtype with `astype`."
+            )
 
 
 def is_spark(data: Any) -> bool:

@@ -11,6 +11,7 @@ from synthlake.evaluation.view import CACHE_CELLS
 BLOCK = 4096  # queries
 TREE_AXES, TREE_SHARE, PROBES = 8, 0.04, 12
 FEW_PAIRS, MANY_PAIRS = 10**5, 3 * 10**7  # below the second, threads cost more than they save
+FAR = 1e15  # the squares of longer gaps could overflow in single precision
 SPARE = 1  # single precision may swap near ties, so one more is fetched and all are measured again
 
 
@@ -115,7 +116,7 @@ def _single(points: np.ndarray, centre: np.ndarray, varies: np.ndarray) -> np.nd
     """Centred, in single precision. The axes on which all queries agree fold into one."""
     single = np.empty((len(points), varies.sum() + 1), np.float32)
     for start in range(0, len(points), step := CACHE_CELLS // len(centre) + 1):
-        gaps = (points[start : start + step] - centre).astype(np.float32)
+        gaps = (points[start : start + step] - centre).clip(-FAR, FAR).astype(np.float32)
         single[start : start + step, :-1] = gaps.compress(varies, 1)
         single[start : start + step, -1] = np.sqrt(np.square(gaps, out=gaps) @ ~varies)
     return single

@@ -3,6 +3,8 @@
 import lightgbm
 import numpy as np
 
+LARGEST = 1e30  # LightGBM holds outcomes in single precision
+
 
 def boost(
     features: np.ndarray,
@@ -19,7 +21,7 @@ def boost(
         settings |= {"num_class": classes, "min_sum_hessian_in_leaf": 1}
     data = lightgbm.Dataset(
         _known(features, labelled),
-        outcome,
+        np.clip(outcome, -LARGEST, LARGEST) if not classes else outcome,
         weight=weights,
         categorical_feature=np.flatnonzero(labelled).tolist(),
         params=settings,

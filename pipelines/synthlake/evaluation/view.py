@@ -16,6 +16,7 @@ from synthlake.errors import ConfigError
 Weighting = Literal["standard", "entropy", "none"] | Mapping[str, float]
 
 CACHE_CELLS = 2**16  # of a block that is worked on at a time
+LARGEST = 1e100  # beyond which sums of squares could overflow
 OWN_LABELS, SHARED_LABELS = 100, 28  # a column's commonest labels have a dimension each
 
 
@@ -122,6 +123,7 @@ class View:
                 block -= centres
                 block *= scales
                 block[np.isnan(block)] = 0
+                block.clip(-LARGEST, LARGEST, out=block)
                 points[first : first + step, :start] = block
         for index, column in labels:
             cells = column.cells(matrix[:, index])
@@ -152,7 +154,7 @@ def _numbers(array: pa.Array) -> np.ndarray:
     floats = np.add(numbers, 0.0, dtype=float)  # which also turns -0 into 0
     if array.null_count or not np.isfinite(floats).all():
         floats[null | np.isinf(floats)] = np.nan
-    return floats
+    return floats.clip(-LARGEST, LARGEST, out=floats)
 
 
 def _column(name: str, array: pa.Array, weighting: Weighting, is_label: bool) -> Column:

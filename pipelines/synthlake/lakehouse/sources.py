@@ -1,7 +1,9 @@
 """Open a source so that every pass reads the same rows."""
 
+import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +16,6 @@ from synthlake.domain import parsing, types
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.local import LocalTable
 from synthlake.errors import ConfigError, DataError
-from synthlake.lakehouse.delimited import read_delimited
 from synthlake.lakehouse.delta import (
     DeltaTable,
     has_commits,
@@ -22,11 +23,18 @@ from synthlake.lakehouse.delta import (
     require_seen_by_spark,
     require_source,
 )
+from synthlake.lakehouse.files import read_file
 from synthlake.lakehouse.session import get_session, is_ours
+from synthlake.model.plan import require_columns
 from synthlake.privacy.ledger import NoGuarantee, Releaser
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+# With the first, one row that a filter cannot cast or divide fails the job. With the second, one
+# row's folder decides the type of a partition column.
+ANSI = "spark.sql.ansi.enabled"
+PARTITION_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class Source:
     version: int | None = None
     typed: bool = True  # a text file is not, until `with_types`
     condition: str | None = None  # a text file's filter, which waits for its types
+    csv: CsvSettings = CsvSettings()  # noqa: RUF009  (it is frozen)
 
     @property
     def stamp(self) -> Any:
@@ -53,18 +62,17 @@ class Source:
         if self.typed:
             return table
         text = table.local()
-        text = replace(
-            text, rows=parsing.parse(text.rows, parsing.infer_types(text, ledger, given))
-        )
-        # A row of units under the header is empty once it is typed.
-        text = text.where(np.any([column.is_valid().to_numpy() for column in text.rows.columns], 0))
+        declared = {name: kind for name, kind in given.items() if kind}
+        kinds = parsing.infer_types(text, ledger, {**self.csv.types, **declared})
+        parsing.require_centuries(text, ledger, kinds, self.csv.last_years)
+        text = replace(text, rows=parsing.parse(text.rows, kinds, self.csv.last_years))
         if self.condition is None:
             return text
         from synthlake.engines.spark_frames import hidden_errors
 
         place = f"place_{uuid.uuid4().hex}"
         numbered = text.rows.append_column(place, pa.array(np.arange(text.count())))
-        with hidden_errors("filtering the table"):
+        with hidden_errors("filtering the table"), _spark_setting(ANSI, "false"):
             kept = (
                 _filtered(get_session().createDataFrame(numbered), self.condition)
                 .select(place)
@@ -81,16 +89,20 @@ class Source:
 def open_source(
     text: str, csv: CsvSettings, keys: KeySource, condition: str | None = None
 ) -> Source:
+    """A table, view, folder or file, with a secret key for each row. Nothing is charged."""
     require_source(text)
     path = local_path(text)
     if path and path.is_file() and not _is_parquet(path):
-        rows = read_delimited(path, csv)
+        rows = read_file(path, csv)
+        require_columns(rows.schema.names, types=[*csv.types], last_years=[*csv.last_years])
         if condition:
             _filtered(get_session().createDataFrame(rows.slice(0, 0)), condition)
-        return Source(str(path), LocalTable.keyed(rows, keys), str(path), None, False, condition)
+        table = LocalTable.keyed(rows, keys)
+        return Source(str(path), table, str(path), typed=False, condition=condition, csv=csv)
     if path and not has_commits(path):
         require_seen_by_spark(path)
-        return Source(str(path), _from_files(_parquet(str(path)), condition, keys), str(path))
+        literal = re.sub(r"[][{}*?\\]", r"\\\g<0>", path.as_posix())  # Spark takes a pattern
+        return Source(str(path), _from_files(_parquet(literal), condition, keys), str(path))
 
     delta = DeltaTable.at(text)
     if (delta.name or delta.folder) and not delta.exists():
@@ -124,7 +136,9 @@ def _filtered(frame: "DataFrame", condition: str | None) -> "DataFrame":
     from pyspark.errors import AnalysisException
 
     try:
-        frame = frame.where(condition) if condition else frame
+        if condition:
+            with _spark_setting(ANSI, "false"):
+                frame = frame.where(condition)
         frame.schema  # noqa: B018  (Spark Connect checks the condition only now)
     except AnalysisException as error:  # from the plan alone, so it quotes no row
         cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
@@ -132,9 +146,27 @@ def _filtered(frame: "DataFrame", condition: str | None) -> "DataFrame":
     return frame
 
 
+@contextmanager
+def _spark_setting(name: str, value: str) -> Iterator[None]:
+    """A setting for the plans that are made meanwhile, where the session allows it."""
+    from pyspark.errors import PySparkException
+
+    conf, before = get_session().conf, None
+    with suppress(PySparkException):  # serverless hides and fixes most settings
+        before = conf.get(name)
+        conf.set(name, value)
+    try:
+        yield
+    finally:
+        if before is not None:
+            with suppress(PySparkException):
+                conf.set(name, before)
+
+
 def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
+    with suppress(OSError), path.open("rb") as file:  # `read_file` explains a failure
         return file.read(4) == b"PAR1"
+    return False
 
 
 def _parquet(path: str) -> "DataFrame":
@@ -142,7 +174,9 @@ def _parquet(path: str) -> "DataFrame":
     from pyspark.errors import PySparkException
 
     try:
-        return get_session().read.parquet(path)
+        with _spark_setting(PARTITION_TYPES, "false"):
+            schema = get_session().read.parquet(path).schema
+        return get_session().read.schema(schema).parquet(path)
     except (PySparkException, Py4JJavaError):
         raise DataError(
             f"{path} is neither a Delta table nor Parquet that Spark reads. Check the path; for "

@@ -17,7 +17,7 @@ from synthlake.domain import roles, types
 from synthlake.domain.repeats import require_one_row_each
 from synthlake.domain.rules import Rules
 from synthlake.engines.engine import Engine, KeySource
-from synthlake.engines.tables import require_distinct, seeded_keys
+from synthlake.engines.tables import require_distinct, require_public_types, seeded_keys
 from synthlake.errors import ConfigError, DataError, suggest
 from synthlake.methods.contract import Method
 from synthlake.model.options import checked_options
@@ -97,9 +97,11 @@ class Plan:
         if typed:
             self.check_types(schema)
         table.check_training(settings.training)
+        table = table.select(list(dict.fromkeys([*names, settings.unit_column or names[0]])))
         if settings.unit_column:
-            table = table.select(list(dict.fromkeys([*names, settings.unit_column])))
             table = table.in_units(settings.unit_column, settings.max_rows_per_unit, keys)
+        if self.budget:
+            require_public_types(table, settings.max_rows_per_unit or 1)
         return table.select(names)
 
     def check_unit(self, source: Engine, ledger: Ledger | None) -> None:

@@ -143,6 +143,8 @@ def resample_frame(frame: pd.DataFrame, settings: ResampleSettings) -> tuple[pd.
 def _joined(real: pd.Series, new: pd.Series) -> pd.Series:
     dtype = real.dtype
     if isinstance(dtype, pd.CategoricalDtype):  # a synthesizer may add a label for rare ones
+        if isinstance(dtype.categories, pd.IntervalIndex):  # whose labels went through as text
+            new = new.cat.rename_categories({str(band): band for band in dtype.categories})
         if len(added := new.cat.categories.difference(dtype.categories)):
             dtype = pd.CategoricalDtype(dtype.categories.append(added), dtype.ordered)
         new = new.astype(object)
