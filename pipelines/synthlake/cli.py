@@ -2,13 +2,14 @@
 
 import argparse
 import io
+import logging
 import signal
 import sys
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
+from synthlake.config_files import parse_yaml, read_config
 from synthlake.errors import ConfigError, SynthlakeError
 
 TABLE = "a table name, a Delta path, or a CSV, Parquet, Excel or JSON Lines file"
@@ -36,8 +37,16 @@ FLAGS: dict[str, tuple[str, str, str]] = {
     "max-rows-per-unit": ("max_rows_per_unit", "text", "the cap on one customer's rows"),
     "locale": ("locale", "text", "of made-up names and addresses, such as ja_JP"),
     "dry-run": ("dry_run", "switch", "check the settings; spend and write nothing"),
-    "budget": ("budget.name", "text", "the name that fits add up under (default: the source's id)"),
-    "cap": ("budget.cap", "text", "refuse a fit that would take the budget's total past this ε"),
+    "budget": (
+        "budget.name",
+        "text",
+        "the name that fits add up under (default: the table's id, or 'files' for all files)",
+    ),
+    "cap": (
+        "budget.cap",
+        "text",
+        "the most ε that the budget may total; it is stored, and only `budget` raises it",
+    ),
     "ledger": ("budget.ledger", "text", "the Delta table that holds the totals"),
     "processes": ("training.processes", "text", "training processes, one for each GPU (default 1)"),
     "on-workers": ("training.on_workers", "switch", "train on the workers, not the driver"),
@@ -118,6 +127,10 @@ COMMANDS = {
         "fit methods over a grid of settings, and plot use against privacy",
         f"source output target delta repeats seed holdout report overwrite ledger {FILES}",
     ),
+    "budget": (
+        "show what was spent and how many fits are left, or set a budget's cap",
+        "budget source ledger cap epsilon delta",
+    ),
     "export": ("write what may leave to a fresh folder", "table folder format no-guarantee"),
     "audit": (
         "attack a private method for a lower bound on its ε",
@@ -155,6 +168,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         signal.signal(
             signal.SIGTERM, signal.default_int_handler
         )  # so that a cancelled job tidies up
+    # Libraries would log tracebacks of their own on Ctrl-C, and Spark's can quote private values.
+    logging.getLogger().addHandler(logging.NullHandler())
     try:
         summary = run(arguments)
     except SynthlakeError as error:
@@ -171,7 +186,7 @@ def run(arguments: Sequence[str] | None = None) -> dict[str, str]:
     command = flags.pop("command")
     from synthlake.workflows import run_command
 
-    values = _read_config(flags.pop("config")) if "config" in flags else {}
+    values = read_config(flags.pop("config")) if "config" in flags else {}
     for flag, value in flags.items():
         setting, kind, _ = FLAGS[flag]
         _merge(values, setting, _pairs(flag, value) if kind == "pairs" else value)
@@ -205,35 +220,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _read_config(path: str) -> dict[str, Any]:
-    try:
-        values = _yaml(Path(path).read_text(encoding="utf-8-sig"), path) or {}
-    except (OSError, UnicodeError):
-        raise ConfigError(
-            f"Cannot read the config {path}. Check that it is there, in UTF-8."
-        ) from None
-    if not isinstance(values, dict):
-        raise ConfigError(f"{path} must hold lines of `setting: value`.")
-    return values
-
-
-def _yaml(text: str, origin: str) -> Any:
-    """Values stay text until their setting's type is known, or `no` and `010` would change."""
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        pass
-
-    Loader.yaml_implicit_resolvers = {
-        first: [resolver for resolver in resolvers if resolver[0].endswith((":null", ":merge"))]
-        for first, resolvers in Loader.yaml_implicit_resolvers.items()
-    }
-    try:
-        return yaml.load(text, Loader)
-    except yaml.YAMLError as error:
-        raise ConfigError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
-
-
 def _pairs(flag: str, pairs: list[str]) -> dict[str, Any]:
     found = {}
     for pair in pairs:
@@ -241,7 +227,7 @@ def _pairs(flag: str, pairs: list[str]) -> dict[str, Any]:
         if not equals:
             raise ConfigError(f"Write --{flag} as NAME=VALUE, not {pair!r}.")
         structured = value.startswith(("[", "{")) or value == "null"
-        found[name] = _yaml(value, f"--{flag} {pair}") if structured else value
+        found[name] = parse_yaml(value, f"--{flag} {pair}") if structured else value
     return found
 
 

@@ -57,4 +57,4 @@ def test_a_frozen_ledger_still_counts(folder, spark, tmp_path):
     first, sweep, third = ledger.entries()
     assert (first.epsilon, first.run_id, sweep.kind, third.cap) == (1.5, "first", "sweep", 2)
     with pytest.raises(BudgetError, match="cap of 2"):
-        ledger.charge(Ledger(1, 1e-9), "marginals", "fourth")
+        ledger.charge(Ledger(1.5, 1e-9), "marginals", "fourth")

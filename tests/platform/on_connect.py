@@ -41,7 +41,8 @@ def not_supported(*_, **__):
 
 def serverless_get(conf, key, *default, get=RuntimeConf.get):
     """Serverless shows a handful of settings, and raises for the rest even with a default."""
-    if key not in ("spark.sql.session.timeZone", "spark.sql.ansi.enabled"):
+    is_pysparks_own = key == "spark.python.sql.dataFrameDebugging.enabled"
+    if key not in ("spark.sql.session.timeZone", "spark.sql.ansi.enabled") and not is_pysparks_own:
         raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {key} is not available.")
     return get(conf, key, *default)
 

@@ -14,7 +14,7 @@ from synthlake.errors import SetupError
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
 from synthlake.workflows import synthesize
-from tests.support import command, python, quick_fit
+from tests.support import command, python, quick_fit, runs
 
 JOB = "synthesize --epsilon 4 --holdout 0 --budget bank --staging staging --source"
 
@@ -57,11 +57,17 @@ def test_two_jobs_killed_in_training_and_in_the_write_leave_only_their_charges(m
     assert not any(DeltaTable.at(name).exists() for name in ("./trained", "./written"))
     assert (list(Path().glob("*_model")), charged()) == ([], [4, 4])
 
+    command(" ".join(writing).replace("--staging staging", ""), 500)
+    assert os.listdir("staging") == []  # though that job stages nothing, and names no such folder
     command(" ".join(training), "steps=5")
-    command(" ".join(writing), 500)
     assert DeltaTable.at("./written").read().count() == 500
     assert DeltaTable.at("./trained").exists()
     assert (os.listdir("staging"), charged()) == ([], [4] * 4)
+    assert not list(Path().glob("synthlake-*"))
+    assert len(list(Path().glob("written/part-*"))) == len(
+        DeltaTable.at("./written").read().inputFiles()
+    )
+    assert sorted(run.info.status for run in runs(mlflow)) == ["FINISHED"] * 2 + ["KILLED"] * 2
 
 
 def test_of_two_jobs_with_one_output_the_later_fails_and_spoils_nothing(

@@ -12,9 +12,10 @@ import pytest
 
 import synthlake
 from synthlake import cli
+from synthlake.config_files import parse_yaml
 from synthlake.errors import BudgetError, DataError, GateError, SynthlakeError
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.workflows import synthesize
+from synthlake.workflows import export, synthesize
 from tests.support import ALL, command, runs
 
 ODD_NAMES = {
@@ -345,3 +346,31 @@ def test_help_and_config_errors_load_no_heavy_library(line):
     done = subprocess.run(arguments, capture_output=True, text=True)
     assert "usage: " in done.stdout or "\nerror: " in done.stderr
     assert not re.findall(r"\| +(pandas|pyarrow|pyspark|scipy|torch)$", done.stderr, re.M)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_formula"),
+    [
+        *[
+            (text, True)
+            for text in ("=1+1", "-\n=1+1", "+\r\nA1", "\n=1", " =1", "＝1", "@x", "-A1")
+        ],
+        *[(text, False) for text in ("-", "-12.5", "+81 3-1234", "a=b", "x\n=1")],
+    ],
+)
+def test_text_that_a_spreadsheet_would_run_gets_a_leading_quote(text, is_formula):
+    assert export._inert(pa.array([text])).to_pylist() == ["'" * is_formula + text]
+
+
+@pytest.mark.parametrize("item", ["[{0}, {0}, {0}, {0}]", "{{<<: [{0}, {0}, {0}, {0}]}}"])
+def test_a_config_whose_aliases_multiply_is_refused_at_once(tmp_path, item):
+    levels = [f"n{n + 1}: &n{n + 1} {item.format(f'*n{n}')}" for n in range(40)]
+    for text in ("\n".join(["n0: &n0 {a: b}", *levels]), "columns: &self [*self]"):
+        (tmp_path / "job.yml").write_text(text)
+        with pytest.raises(SynthlakeError, match="aliases"):
+            command("synthesize --config", tmp_path / "job.yml")
+
+
+def test_a_config_may_use_an_alias():
+    parsed = parse_yaml("a: &adult {bounds: [18, 99]}\nb: {<<: *adult, nullable: no}", "job.yml")
+    assert parsed["b"] == {"bounds": ["18", "99"], "nullable": "no"}

@@ -14,6 +14,7 @@ from synthlake.config import (
     FitSettings,
 )
 from synthlake.domain import roles, types
+from synthlake.domain.probes.numbers import declared_range
 from synthlake.domain.repeats import require_one_row_each
 from synthlake.domain.rules import Rules
 from synthlake.engines.engine import Engine, KeySource
@@ -114,7 +115,9 @@ class Plan:
             require_one_row_each(source, ledger, self.declared)
 
     def check_types(self, schema: pa.Schema) -> None:
-        Rules(self.settings.rules).check(schema)
+        """Refuse a rule or a declaration that does not fit the type of a column in `schema`."""
+        known = set(schema.names)
+        Rules([rule for rule in self.settings.rules if known >= set(rule.columns)]).check(schema)
         for name, declared in self.declared.items():
             if name not in schema.names:
                 continue
@@ -130,6 +133,10 @@ class Plan:
                 raise ConfigError(
                     f"{name!r} is {kind}, so declare its categories rather than bounds."
                 )
+            if declared.categories:
+                types.typed([v for v in declared.categories if v is not None], name, kind)
+            if declared.bounds:
+                declared_range(name, kind, declared.bounds)
 
 
 def require_columns(present: list[str], **named: list[Any]) -> None:

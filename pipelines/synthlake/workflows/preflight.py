@@ -1,11 +1,13 @@
 """All that `synthesize` can check before it charges. A dry run is these checks alone."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pyarrow as pa
 
-from synthlake.config import SynthesizeSettings
+from synthlake.config import Declared, SynthesizeSettings
+from synthlake.domain import parsing
 from synthlake.engines.engine import Engine
 from synthlake.errors import ConfigError, DataError
 from synthlake.folders import nearest_existing
@@ -23,9 +25,11 @@ from synthlake.workflows.outputs import claim_output, overlap
 LEAST_BYTES_PER_CELL = 0.25
 
 
-def check_source(settings: SynthesizeSettings, source: Source, table: Engine) -> None:
+def check_source(settings: SynthesizeSettings, plan: Plan, source: Source, table: Engine) -> None:
     """`table` is the source as `Plan.prepare` leaves it."""
     require_writable_names(table.schema.names)
+    if not source.typed:
+        plan.check_types(_foreseen_types(settings, table.schema.names))
     require_columns(table.schema.names, protected=[settings.protected])
     if isinstance(settings.distance, dict):
         require_columns(table.schema.names, distance=list(settings.distance))
@@ -33,6 +37,19 @@ def check_source(settings: SynthesizeSettings, source: Source, table: Engine) ->
         raise DataError(
             f"{source.name} has no rows. Check the source, and the filter if there is one."
         )
+
+
+def _foreseen_types(settings: SynthesizeSettings, names: list[str]) -> pa.Schema:
+    """The columns of a text file whose types the settings give, or imply by their bounds."""
+    fields = []
+    for name in names:
+        declared = settings.declare.get(name, Declared())
+        if given := declared.type or settings.csv.types.get(name):
+            fields.append((name, parsing.TYPES[given][0]))
+        elif declared.bounds:
+            is_date = re.match(r"\d{4}-", str(declared.bounds[0]))
+            fields.append((name, pa.date32() if is_date else pa.float64()))
+    return pa.schema(fields)
 
 
 def model_folder(settings: SynthesizeSettings, output: DeltaTable) -> Path | None:

@@ -88,7 +88,7 @@ def _open(settings: SynthesizeSettings, plan: Plan) -> tuple[Source, Engine]:
     keys = plan.keys()
     source = open_source(settings.source, settings.csv, keys, settings.filter)
     table = plan.prepare(source.table, keys, source.typed)
-    preflight.check_source(settings, source, table)
+    preflight.check_source(settings, plan, source, table)
     return source, table
 
 

@@ -49,6 +49,16 @@ def _count_grid(
     return [_tally(axis.ticks(numbers), starts), held, special]
 
 
+def declared_range(name: str, kind: pa.DataType, bounds: tuple[Any, Any]) -> np.ndarray:
+    """A column's declared bounds as numbers, or as days if it holds dates or timestamps."""
+    part = types.parts(kind)[0]
+    given = types.typed(list(bounds), name, pa.date32() if part == "day" else pa.float64())
+    numbers, absent = types.numbers(given, part)
+    if absent.any() or not numbers[0] <= numbers[1]:
+        raise ConfigError(f"Declare the bounds of {name!r} as [low, high] of type {kind}.")
+    return numbers + 0  # -0.0 + 0 is 0.0
+
+
 class NumberProbe:
     OCTAVES, HEAVY, CELLS, PLACES = 0.5, 0.3, 0.7, 0.1
 
@@ -162,16 +172,7 @@ class NumberProbe:
     def _bounded(self, axis: Axis) -> Axis:
         if not self.bounds:
             return axis
-        kind = pa.date32() if self.part == "day" else pa.float64()
-        numbers, absent = types.numbers(
-            types.typed(list(self.bounds), self.field.name, kind), self.part
-        )
-        if absent.any() or not numbers[0] <= numbers[1]:
-            raise ConfigError(
-                f"Declare the bounds of {self.field.name!r} as [low, high] "
-                f"of type {self.field.type}."
-            )
-        return axis.within(*numbers + 0)
+        return axis.within(*declared_range(self.field.name, self.field.type, self.bounds))
 
     def _is_narrow(self) -> bool:
         return self.axis.high - self.axis.low < 32
