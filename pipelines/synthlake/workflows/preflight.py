@@ -69,13 +69,13 @@ def check_destinations(
     if folder:
         storage.check_free(folder, settings.overwrite)
     _require_room(output, settings.rows or 0, len(schema))
-    output.check_publishable(settings.overwrite)
     if ledger := plan.ledger():
         ledger_folder = stored.table.folder
         shared = overlap(ledger_folder, output.folder) or overlap(ledger_folder, folder)
         if shared or str(stored.table).lower() == str(output).lower():
             raise ConfigError("The output or the model would replace the ledger. Move it.")
         stored.check(ledger)
+    output.check_publishable(settings.overwrite)
     check_experiment(settings.experiment)
     if settings.register_as:
         check_name(settings.register_as)
