@@ -62,8 +62,9 @@ def test_decimals_come_out_with_the_places_that_most_have():
 )
 def test_a_private_fit_refuses_objects_that_one_row_would_retype(usual, odd, cause):
     frame = pd.DataFrame({"v": pd.Series([usual] * SIZE + [odd], dtype=object)})
-    with pytest.raises(DataError, match=f"'v'.*{cause}"):
-        quick_fit(frame)
+    for columns in (["v"], ["n"]):  # a column that is left out is still searched for customers
+        with pytest.raises(DataError, match=f"'v'.*{cause}"):
+            quick_fit(frame.assign(n=1), columns=columns)
 
 
 def test_no_metadata_of_an_arrow_table_reaches_the_model():

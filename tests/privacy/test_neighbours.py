@@ -39,6 +39,7 @@ from synthlake.privacy import randomness
 from synthlake.privacy.ledger import Ledger
 from synthlake.progress import Progress
 from synthlake.report.pages import statement
+from synthlake.workflows.units import typed_rows
 from tests.support import SeededSource, brief, command
 
 NEIGHBOURS = int(os.environ.get("SYNTHLAKE_NEIGHBOURS", "0"))
@@ -267,7 +268,7 @@ def leaving(kind, odd=None, place=0):
         except DataError:
             return None
         ledger = plan.ledger()
-        table = source.with_types(table, ledger, {})
+        table = typed_rows(source, table, plan, ledger)
         scoring = copy.deepcopy(ledger)
         model = fit(table, plan, ledger, Progress(True))
         rows = model.sampler(200, 0).table()
@@ -333,7 +334,7 @@ def test_replay_catches_a_row_that_changes_how_others_are_read(monkeypatch):
         return pa.nulls(len(values), values.type) if values.null_count else values
 
     monkeypatch.setattr(parsing, "_parse", all_or_nothing)
-    with pytest.raises(AssertionError, match="domain"):
+    with pytest.raises(AssertionError, match=r"domain|customer"):
         replayer("csv")(line(["clerk", "unknown", *ROWS[1][2:]]), 0)
 
 

@@ -48,7 +48,7 @@ def require_public_types(table: Engine, rows_per_unit: int) -> None:
             raise DataError(
                 f"Column {field.name!r} holds Python objects that "
                 f"{'mix kinds of number' if is_mixed else 'are nearly all null'}, so one "
-                "customer could decide its type. Give it a dtype with `astype`."
+                "customer could decide its type. Give it a dtype with `astype`, or drop it."
             )
 
 
