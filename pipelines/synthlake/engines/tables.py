@@ -42,9 +42,10 @@ def require_public_types(table: Engine, rows_per_unit: int) -> None:
     """Refuse a pandas column of objects whose type could be owed to one unit."""
     for field in table.schema:
         is_mixed = frames.MIXED in (field.metadata or {})
-        if is_mixed or (
-            frames.holds_objects(field) and table.by_null(field.name)[1].count() <= rows_per_unit
-        ):
+        if not is_mixed and not frames.holds_objects(field):
+            continue
+        _, filled = table.select([field.name]).by_null(field.name)
+        if is_mixed or filled.count() <= rows_per_unit:
             raise DataError(
                 f"Column {field.name!r} holds Python objects that "
                 f"{'mix kinds of number' if is_mixed else 'are nearly all null'}, so one "
