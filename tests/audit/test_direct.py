@@ -15,8 +15,8 @@ from synthlake.audit.common import plan_for
 from synthlake.config import AuditSettings
 from synthlake.errors import SynthlakeError
 from synthlake.methods import privbayes
-from synthlake.methods.networks.pategan import Teachers
-from synthlake.methods.neural.critic import SmallCritic
+from synthlake.methods.pategan.network import Teachers
+from synthlake.nn.critic import SmallCritic
 from synthlake.privacy import randomness
 from tests.support import PRIVATE
 

@@ -3,10 +3,10 @@ import math
 import pytest
 
 from synthlake import methods
-from synthlake.benchmark import datasets
-from synthlake.benchmark.entries import Entry
-from synthlake.benchmark.oracles import MIXTURES, NETWORKS
-from synthlake.benchmark.tables import PAPER
+from synthlake.studies.ctgan_paper import datasets
+from synthlake.studies.ctgan_paper.entries import Entry
+from synthlake.studies.ctgan_paper.oracles import MIXTURES, NETWORKS
+from synthlake.studies.ctgan_paper.tables import PAPER
 
 
 @pytest.mark.parametrize("name", [*MIXTURES, *NETWORKS, "adult"])

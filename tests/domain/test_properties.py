@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import synthlake
-from synthlake.domain.axis import Axis
+from synthlake.columns.axis import Axis
 from synthlake.domain.layout import group_in_order
 from tests.support import ALL, PRIVATE, quick_fit, rows_of
 

@@ -10,8 +10,8 @@ import pytest
 
 import synthlake
 from synthlake.config import CsvSettings, FitSettings
-from synthlake.domain import repeats
-from synthlake.domain.keys import Hint
+from synthlake.discovery import repeats
+from synthlake.discovery.keys import Hint
 from synthlake.engines import local
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError

@@ -15,17 +15,19 @@ from torch.overrides import TorchFunctionMode
 
 import synthlake
 from synthlake.config import TrainingSettings
+from synthlake.contract import Training
 from synthlake.domain.layout import Rows
 from synthlake.engines import shards
 from synthlake.engines.engine import Launch
 from synthlake.engines.spark import SparkTable
 from synthlake.engines.tables import seeded_keys
 from synthlake.methods import autoregressive, find
-from synthlake.methods.contract import Training
-from synthlake.methods.networks import dpgan, masked, pategan
-from synthlake.methods.neural import feed
-from synthlake.methods.neural.parts import summed
-from synthlake.methods.neural.space import Space
+from synthlake.methods.autoregressive import network as masked
+from synthlake.methods.dpgan import network as dpgan
+from synthlake.methods.pategan import network as pategan
+from synthlake.nn import feed
+from synthlake.nn.parts import summed
+from synthlake.nn.space import Space
 from synthlake.privacy import randomness
 from synthlake.privacy.training import GradientNoise, VoteNoise
 from synthlake.progress import Progress
@@ -73,7 +75,7 @@ def everything_on_a_rank(run):
         if module is autoregressive:
             weights = masked.train(module.Options(steps=5), module.structure(run.layout), run)
         else:
-            network = importlib.import_module(f"synthlake.methods.networks.{method}")
+            network = importlib.import_module(f"synthlake.methods.{method}.network")
             weights = network.train(module.Options(steps=5), *steps, run)
         weights.pop("class_out", None)  # which tvae shifts afterwards, on each rank's rows
         own = torch.cat([torch.tensor(array).ravel().float() for array in weights.values()])

@@ -10,10 +10,10 @@ from sklearn import metrics
 from sklearn.model_selection import train_test_split
 
 import synthlake
+from synthlake.distance.neighbours import nearest
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import DataError
 from synthlake.evaluation import evaluate, use
-from synthlake.evaluation.neighbours import nearest
 from synthlake.evaluation.noisy import noisy_auc
 from synthlake.privacy.ledger import Ledger
 

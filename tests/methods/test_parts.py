@@ -10,20 +10,21 @@ from hypothesis import strategies as st
 from torch.nn.functional import softplus
 
 import synthlake
-from synthlake.benchmark.entries import ABLATIONS, PAPER
-from synthlake.domain import discover
+from synthlake.contract import Request
+from synthlake.discovery import discover
 from synthlake.domain.layout import Rows
 from synthlake.engines.local import LocalTable
 from synthlake.methods import privbayes
-from synthlake.methods.contract import Request
+from synthlake.methods.adsgan import network as adsgan
 from synthlake.methods.counting.measured import Level, Measurements
 from synthlake.methods.counting.mixture import Mixture
 from synthlake.methods.counting.pairs import count_pairs
-from synthlake.methods.networks import adsgan, dpgan
-from synthlake.methods.neural.adversary import Adversary
-from synthlake.methods.neural.critic import SmallCritic
-from synthlake.methods.neural.parts import Adam, arrays, drawn
-from synthlake.methods.neural.space import Data, Space
+from synthlake.methods.dpgan import network as dpgan
+from synthlake.nn.adversary import Adversary
+from synthlake.nn.critic import SmallCritic
+from synthlake.nn.parts import Adam, arrays, drawn
+from synthlake.nn.space import Data, Space
+from synthlake.studies.ctgan_paper.entries import ABLATIONS, PAPER
 from tests.support import ALL, PRIVATE, quick_fit
 
 BANK = synthlake.simulated_bank(4000)[["age", "job", "income", "mortgage", "defaulted"]]

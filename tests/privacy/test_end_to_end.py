@@ -13,12 +13,12 @@ import pyarrow as pa
 import pytest
 import torch
 
-from synthlake.domain import discover
-from synthlake.domain.probes.labels import LabelProbe
-from synthlake.domain.probes.numbers import NumberProbe
-from synthlake.methods.networks import pategan
-from synthlake.methods.neural.critic import SmallCritic
-from synthlake.methods.neural.feed import Noise
+from synthlake.discovery import discover
+from synthlake.discovery.probes.labels import LabelProbe
+from synthlake.discovery.probes.numbers import NumberProbe
+from synthlake.methods.pategan import network as pategan
+from synthlake.nn.critic import SmallCritic
+from synthlake.nn.feed import Noise
 from synthlake.privacy import accountant, randomness
 from synthlake.privacy.ledger import Ledger
 from tests.support import PRIVATE, SeededSource, quick_fit

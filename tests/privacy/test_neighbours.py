@@ -26,8 +26,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
+from synthlake.columns import parsing
 from synthlake.config import CsvSettings, FitSettings, checked
-from synthlake.domain import parsing
 from synthlake.engines import frames
 from synthlake.engines.tables import as_table
 from synthlake.errors import DataError

@@ -13,7 +13,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_classification
 
 import synthlake
-from synthlake.evaluation import neighbours
+from synthlake.distance import neighbours
 from synthlake.rebalance import Resampler
 
 RNG = np.random.default_rng(0)

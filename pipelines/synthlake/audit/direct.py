@@ -16,9 +16,9 @@ from synthlake.audit import bounds
 from synthlake.audit.common import RISK, Finding, Runner, plan_for
 from synthlake.audit.transcripts import Finished, Recorder, Replayer
 from synthlake.config import AuditSettings
+from synthlake.contract import Reporter, Training, Weights
 from synthlake.domain.layout import Layout, Rows
 from synthlake.errors import SynthlakeError
-from synthlake.methods.contract import Reporter, Training, Weights
 from synthlake.model.plan import Plan
 from synthlake.privacy import randomness
 from synthlake.privacy.ledger import Ledger

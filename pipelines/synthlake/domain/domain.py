@@ -1,19 +1,17 @@
 """A table's schema and features: encodes Arrow batches to codes, and decodes them again."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
+from synthlake.columns import types
 from synthlake.config import Rule
-from synthlake.domain import types
 from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
 from synthlake.domain.layout import Layout, Rows, group_by_weight, group_in_order
 from synthlake.domain.modes import Modes, with_modes
-from synthlake.domain.rules import Rules
 from synthlake.domain.table import Table
 
 WIDE = 32  # from this many numeric features on, their mixtures are fitted in parallel
@@ -125,21 +123,6 @@ class Domain:
                 ticks.append(drawn)
                 special.append(missing)
             columns.append(types.column_from(field.type, axes, ticks, special[0]))
-        return pa.record_batch(columns, schema=self.schema)
-
-    def keeping_rules(
-        self, batch: pa.RecordBatch, force: bool, rng: np.random.Generator, fixed: Sequence[str]
-    ) -> pa.RecordBatch:
-        return Rules(self.rules).apply(batch, force, rng, fixed)
-
-    def with_fresh_values(
-        self, batch: pa.RecordBatch, first: int, seed: int, rng: np.random.Generator
-    ) -> pa.RecordBatch:
-        """Fill the placeholders of a batch that starts at row `first` of the output."""
-        columns = batch.columns
-        for f in self.features:
-            if isinstance(f, Fresh):
-                columns[f.column] = f.fill(columns[f.column], first, seed, self.locale, rng)
         return pa.record_batch(columns, schema=self.schema)
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthlake.domain import types
-from synthlake.domain.axis import Axis, draw_between
+from synthlake.columns import types
+from synthlake.columns.axis import Axis, draw_between
 from synthlake.domain.layout import group_by_weight, group_in_order
 from synthlake.domain.lookup import Lookup
 

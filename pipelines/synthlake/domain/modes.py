@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from synthlake.domain.axis import draw_between
+from synthlake.columns.axis import draw_between
 from synthlake.domain.features import Numbers
 
 POINTS = 1000

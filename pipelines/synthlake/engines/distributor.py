@@ -15,12 +15,12 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from synthlake.config import TrainingSettings
+from synthlake.contract import Reporter, Weights
 from synthlake.engines import shards
 from synthlake.engines.engine import Launch
 from synthlake.engines.spark_frames import is_serverless, setting
 from synthlake.engines.spark_tasks import gpu_slots, slots
 from synthlake.errors import SetupError, shows_errors
-from synthlake.methods.contract import Reporter, Weights
 
 MARK = "synthlake:"
 IGNORE_SSL = "pytorch.spark.distributor.ignoreSsl"

@@ -3,20 +3,16 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from synthlake.config import TrainingSettings
+from synthlake.contract import Reporter, Training, Weights
 from synthlake.domain.layout import Layout, Rows
 from synthlake.domain.table import Table
-from synthlake.methods.contract import Reporter, Training, Weights
-
-if TYPE_CHECKING:
-    from synthlake.engines.local import LocalTable
-
 
 Encoder = Callable[[pa.RecordBatch], Rows]
 KeySource = Callable[[int], np.ndarray]
@@ -57,7 +53,7 @@ class Engine(Table, Protocol):
         Rows whose unit is null count as one unit, since they could all be one person's.
         """
 
-    def local(self) -> "LocalTable":
+    def local(self) -> "InProcess":
         """The table in this process, with its keys. Split first, so that the rows are few."""
 
     def gather[T](self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
@@ -69,6 +65,22 @@ class Engine(Table, Protocol):
         """Refuse, before anything is charged, a place to train that would fail."""
 
     def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights: ...
+
+
+class InProcess(Engine, Protocol):
+    """A table whose rows are in this process's memory."""
+
+    @property
+    def rows(self) -> pa.Table: ...
+
+    @property
+    def keys(self) -> np.ndarray: ...
+
+    def where(self, mask: np.ndarray) -> Self:
+        """The rows for which `mask` is true."""
+
+    def with_rows(self, rows: pa.Table) -> Self:
+        """The same keys on other columns of the same rows."""
 
 
 def at_most(table: Engine, rows: float, limit: float) -> Engine:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from synthlake.domain import types
+from synthlake.columns import types
 from synthlake.engines import objects
 from synthlake.errors import DataError
 

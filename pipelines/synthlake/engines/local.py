@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from synthlake.columns import parsing, types
 from synthlake.config import TrainingSettings
-from synthlake.domain import parsing, types
+from synthlake.contract import Reporter, Weights
 from synthlake.domain.layout import Rows
 from synthlake.domain.table import add
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
-from synthlake.methods.contract import Reporter, Weights
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,9 @@ class LocalTable:
 
     def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights:
         return launch.run(Rows.join(self.gather(encode)), reporter)
+
+    def with_rows(self, rows: pa.Table) -> Self:
+        return replace(self, rows=rows)
 
     def where(self, mask: np.ndarray) -> Self:
         keys = self.keys[mask].view(np.uint64)

@@ -12,8 +12,9 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 from threadpoolctl import threadpool_limits
 
+from synthlake.columns import parsing, types
 from synthlake.config import TrainingSettings
-from synthlake.domain import parsing, types
+from synthlake.contract import Reporter, Weights
 from synthlake.domain.table import add
 from synthlake.engines import distributor, shards
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
@@ -22,7 +23,6 @@ from synthlake.engines.spark_frames import hidden_errors, setting
 from synthlake.engines.spark_schemas import arrow_schema
 from synthlake.engines.spark_tasks import pack, run_tasks, unpack
 from synthlake.errors import ConfigError
-from synthlake.methods.contract import Reporter, Weights
 
 MAX_TASKS = 512  # each task sends the driver one set of counts
 RESULT_BYTES = 2**29  # Spark fails a job whose results pass its maxResultSize, 1 GB by default

@@ -1,13 +1,13 @@
 """Choose the engine for what a user passes."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from synthlake.domain import types
+from synthlake.columns import types
+from synthlake.columns.names import require_distinct
 from synthlake.engines import frames
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.local import LocalTable
@@ -87,11 +87,3 @@ def _frame(X: Any) -> pd.DataFrame:
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
     require_distinct([str(name) for name in frame.columns])
     return frame
-
-
-def require_distinct(names: list[str]) -> None:
-    if not names:
-        raise DataError("The table has no columns. Check the source.")
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise DataError(f"{count} columns are named {name!r}. Give each its own name.")

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synthlake.evaluation import trees
-from synthlake.evaluation.groups import GAPS, GroupMetrics
-from synthlake.evaluation.score import Score, wilson
-from synthlake.evaluation.threads import in_parallel
+from synthlake.distance.threads import in_parallel
+from synthlake.distance.view import View
 from synthlake.evaluation.use import FOLDS, Task
-from synthlake.evaluation.view import View
+from synthlake.measures import trees
+from synthlake.measures.groups import GAPS, GroupMetrics
+from synthlake.measures.score import Score, wilson
 
 MOST_GROUPS = 30
 RANGES = 4  # of a number with more values than that

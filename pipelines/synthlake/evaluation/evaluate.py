@@ -7,16 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from synthlake.columns import types
+from synthlake.columns.names import require_columns
 from synthlake.config import ScoringSettings
-from synthlake.domain import types
+from synthlake.contract import Reporter
+from synthlake.distance.view import View, identifiers
 from synthlake.engines.engine import Engine, at_most
 from synthlake.errors import DataError
 from synthlake.evaluation import likeness, risk, use
 from synthlake.evaluation.disparity import Disparity
-from synthlake.evaluation.score import Score
-from synthlake.evaluation.view import View, identifiers
-from synthlake.methods.contract import Reporter
-from synthlake.model.plan import require_columns
+from synthlake.measures.score import Score
 
 SAMPLE_ROWS = 60_000
 FEWEST_ROWS = 2

@@ -5,10 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
-from synthlake.evaluation import trees
-from synthlake.evaluation.score import Score, around, auc_score, bootstrap_error
-from synthlake.evaluation.threads import in_parallel
-from synthlake.evaluation.view import View
+from synthlake.distance.threads import in_parallel
+from synthlake.distance.view import View
+from synthlake.measures import trees
+from synthlake.measures.score import Score, around, auc_score, bootstrap_error
 
 MAX_PAIRS = 1000  # a wide table is scored on this many pairs, drawn at random
 PAIRS_FOR_ERROR = 150

@@ -10,11 +10,11 @@ import lightgbm
 import numpy as np
 import pyarrow as pa
 
+from synthlake.distance.view import View
 from synthlake.engines.engine import Engine
-from synthlake.evaluation import trees
-from synthlake.evaluation.score import Score, around, auc_of_counts
 from synthlake.evaluation.use import FOLDS, Task
-from synthlake.evaluation.view import View
+from synthlake.measures import trees
+from synthlake.measures.score import Score, around, auc_of_counts
 from synthlake.privacy.ledger import Ledger
 
 BINS = 12

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from synthlake.distance.neighbours import Nearest, nearest
+from synthlake.distance.view import View
 from synthlake.engines.engine import Engine, at_most
-from synthlake.evaluation.neighbours import Nearest, nearest
-from synthlake.evaluation.score import Score, around, auc_score, share
-from synthlake.evaluation.view import View
+from synthlake.measures.score import Score, around, auc_score, share
 
 PAIRS = 2e9  # about how many distances one search may take
 FEWEST_QUERIES = 1000

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from synthlake.evaluation import trees
-from synthlake.evaluation.score import Score, around, auc_of, bootstrap_error
-from synthlake.evaluation.threads import in_parallel
-from synthlake.evaluation.view import View
+from synthlake.distance.threads import in_parallel
+from synthlake.distance.view import View
+from synthlake.measures import trees
+from synthlake.measures.score import Score, around, auc_of, bootstrap_error
 
 FOLDS = 4
 MAX_CLASSES = 30

@@ -12,9 +12,11 @@ from scipy import sparse, special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from synthlake.columns import types
+from synthlake.columns.names import require_columns, require_distinct
 from synthlake.config import FairSettings, checked
-from synthlake.domain import types
-from synthlake.domain.discover import discover
+from synthlake.contract import Weights
+from synthlake.discovery.discover import discover
 from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Layout, Rows
 from synthlake.engines import frames
@@ -24,14 +26,11 @@ from synthlake.engines.tables import (
     features_and_labels,
     features_like,
     is_spark,
-    require_distinct,
     require_features,
     seeded_keys,
 )
 from synthlake.errors import DataError
-from synthlake.methods.contract import Weights
 from synthlake.model import storage
-from synthlake.model.plan import require_columns
 from synthlake.privacy.ledger import NoGuarantee
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from synthlake.columns.names import require_columns
 from synthlake.engines.tables import is_spark
 from synthlake.errors import ConfigError, DataError
-from synthlake.evaluation.groups import GroupMetrics
-from synthlake.model.plan import require_columns
+from synthlake.measures.groups import GroupMetrics
 
 MAX_GROUPS = 1000
 

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from synthlake.config import FairSettings
+from synthlake.contract import Weights
 from synthlake.domain.layout import Layout
-from synthlake.methods.contract import Weights
-from synthlake.methods.neural.parts import Adam, Average, slow_waves
+from synthlake.nn.parts import Adam, Average, slow_waves
 
 BATCH, GROUP_ROWS = 384, 128
 CUTS = torch.linspace(-2, 2, 5)  # of the task's logit; MMD compares the share of rows above each

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from synthlake.columns import types
+from synthlake.columns.parsing import is_value, matches
 from synthlake.config import CsvSettings
-from synthlake.domain import types
-from synthlake.domain.parsing import is_value, matches
 from synthlake.errors import DataError, SynthlakeWarning
 
 TOP_ROWS = 200  # in which a file's layout is looked for

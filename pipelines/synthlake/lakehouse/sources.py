@@ -4,15 +4,17 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
+from synthlake.columns import parsing, types
+from synthlake.columns.names import require_columns
 from synthlake.config import CsvSettings
-from synthlake.domain import parsing, types
+from synthlake.discovery import text_types
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.local import LocalTable
 from synthlake.errors import ConfigError, DataError
@@ -25,7 +27,6 @@ from synthlake.lakehouse.delta import (
 )
 from synthlake.lakehouse.files import read_file
 from synthlake.lakehouse.session import get_session, is_ours
-from synthlake.model.plan import require_columns
 from synthlake.privacy.ledger import NoGuarantee, Releaser
 
 if TYPE_CHECKING:
@@ -63,9 +64,9 @@ class Source:
             return table
         text = table.local()
         declared = {name: kind for name, kind in given.items() if kind}
-        kinds = parsing.infer_types(text, ledger, {**self.csv.types, **declared})
-        parsing.require_centuries(text, ledger, kinds, self.csv.last_years)
-        text = replace(text, rows=parsing.parse(text.rows, kinds, self.csv.last_years))
+        kinds = text_types.infer_types(text, ledger, {**self.csv.types, **declared})
+        text_types.require_centuries(text, ledger, kinds, self.csv.last_years)
+        text = text.with_rows(parsing.parse(text.rows, kinds, self.csv.last_years))
         if self.condition is None:
             return text
         from synthlake.engines.spark_frames import hidden_errors

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 from synthlake.errors import ConfigError, suggest
 
 if TYPE_CHECKING:  # a wrong name is refused before even NumPy loads
-    from synthlake.methods.contract import Method
+    from synthlake.contract import Method
 
 METHODS = {
     "marginals": "synthlake.methods.marginals",
@@ -23,7 +23,7 @@ METHODS = {
     "decaf": "synthlake.methods.decaf",
 }
 BASELINES = {
-    name: f"synthlake.methods.baselines.{name}" for name in ("clbn", "medgan", "veegan", "tablegan")
+    name: f"synthlake.studies.baselines.{name}" for name in ("clbn", "medgan", "veegan", "tablegan")
 }
 
 

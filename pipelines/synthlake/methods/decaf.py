@@ -11,11 +11,11 @@ from typing import Literal
 
 import numpy as np
 
+from synthlake.contract import Job, Request, Weights
 from synthlake.domain.layout import Layout, Rows
 from synthlake.errors import ConfigError, suggest
 from synthlake.methods import autoregressive
-from synthlake.methods.autoregressive import Structure
-from synthlake.methods.contract import Job, Request, Weights
+from synthlake.methods.autoregressive.options import Structure
 
 PRIVATE = False
 SAMPLING_OPTIONS = ("fairness", "protected", "allowed")
@@ -102,13 +102,13 @@ def _structure(options: Options, layout: Layout) -> tuple[Structure, np.ndarray]
 
 
 def fit(job: Job, options: Options) -> Weights:
-    from synthlake.methods.networks import masked
+    from synthlake.methods.autoregressive import network
 
-    loop = partial(masked.train, options, _structure(options, job.layout)[0])
+    loop = partial(network.train, options, _structure(options, job.layout)[0])
     return job.train(loop, options.steps * options.batch)
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
-    from synthlake.methods.networks import masked
+    from synthlake.methods.autoregressive import network
 
-    return masked.sample(weights, options, request, *_structure(options, request.layout))
+    return network.sample(weights, options, request, *_structure(options, request.layout))

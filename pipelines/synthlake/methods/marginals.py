@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from synthlake.contract import Job, Request, Weights, option
 from synthlake.domain.layout import Layout, Rows
-from synthlake.methods.contract import Job, Request, Weights, option
 from synthlake.methods.counting.measured import Level, Measurements
 from synthlake.methods.counting.mixture import Mixture
 from synthlake.methods.counting.pairs import count_pairs, draw

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from synthlake.config import TrainingSettings
-from synthlake.domain.discover import discover
+from synthlake.contract import WINDOW_CELLS, Reporter, Training, Weights
+from synthlake.discovery.discover import discover
 from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Layout
 from synthlake.engines.engine import Engine, Launch, at_most, threads_for
 from synthlake.errors import DataError
-from synthlake.methods.contract import WINDOW_CELLS, Reporter, Training, Weights
 from synthlake.model.model import Model
 from synthlake.model.plan import Plan
 from synthlake.privacy.ledger import Ledger, NoGuarantee

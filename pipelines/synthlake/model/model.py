@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from synthlake import methods
 from synthlake.config import MAX_ROWS
-from synthlake.domain.conditions import strata
+from synthlake.contract import Request, Weights
 from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Rows
 from synthlake.engines import frames
@@ -24,11 +24,11 @@ from synthlake.engines.engine import Engine, at_most
 from synthlake.engines.local import LocalTable
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, DataError
-from synthlake.methods.contract import Request, Weights
 from synthlake.model import storage
 from synthlake.model.options import dump_options, parse_options
-from synthlake.model.sampler import Sampler
 from synthlake.privacy.ledger import adds_up
+from synthlake.sampling.conditions import strata
+from synthlake.sampling.sampler import Sampler
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

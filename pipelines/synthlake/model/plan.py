@@ -6,6 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from synthlake import methods
+from synthlake.columns import types
+from synthlake.columns.names import require_columns, require_distinct
 from synthlake.config import (
     DEFAULT_DELTA,
     DEFAULT_EPSILON,
@@ -13,17 +15,17 @@ from synthlake.config import (
     Declared,
     FitSettings,
 )
-from synthlake.domain import roles, types
-from synthlake.domain.probes.numbers import declared_range
-from synthlake.domain.repeats import require_one_row_each
-from synthlake.domain.rules import Rules
+from synthlake.contract import Method
+from synthlake.discovery import roles
+from synthlake.discovery.probes.numbers import declared_range
+from synthlake.discovery.repeats import require_one_row_each
 from synthlake.engines.engine import Engine, KeySource
-from synthlake.engines.tables import require_distinct, require_public_types, seeded_keys
-from synthlake.errors import ConfigError, DataError, suggest
-from synthlake.methods.contract import Method
+from synthlake.engines.tables import require_public_types, seeded_keys
+from synthlake.errors import ConfigError, DataError
 from synthlake.model.options import checked_options
 from synthlake.privacy import randomness
 from synthlake.privacy.ledger import Ledger
+from synthlake.sampling.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -137,13 +139,3 @@ class Plan:
                 types.typed([v for v in declared.categories if v is not None], name, kind)
             if declared.bounds:
                 declared_range(name, kind, declared.bounds)
-
-
-def require_columns(present: list[str], **named: list[Any]) -> None:
-    for setting, names in named.items():
-        for name in names:
-            if name is not None and name not in present:
-                raise ConfigError(
-                    f"The table has no column {name!r}, named in {setting!r}. "
-                    + suggest(str(name), present)
-                )

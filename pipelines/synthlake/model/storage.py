@@ -13,15 +13,15 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
+from synthlake.columns.axis import Axis
 from synthlake.config import Rule
-from synthlake.domain.axis import Axis
+from synthlake.contract import Weights
 from synthlake.domain.domain import Domain
 from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
 from synthlake.domain.modes import Modes
 from synthlake.errors import ConfigError, DataError
 from synthlake.folders import require_writable, whole_folder
-from synthlake.methods.contract import Weights
 
 FORMAT = 2  # which is format 1 with a checksum
 ABOUT, WEIGHTS = "model.json", "weights.safetensors"

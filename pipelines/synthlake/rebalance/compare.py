@@ -12,8 +12,8 @@ from sklearn.model_selection import StratifiedKFold
 from synthlake.config import RebalanceSettings
 from synthlake.engines import frames
 from synthlake.errors import DataError, SynthlakeWarning
-from synthlake.evaluation import trees
-from synthlake.evaluation.score import half_interval
+from synthlake.measures import trees
+from synthlake.measures.score import half_interval
 from synthlake.rebalance import local
 from synthlake.rebalance.estimators import AnomalyBaseline, UnderBagging
 from synthlake.rebalance.features import Features

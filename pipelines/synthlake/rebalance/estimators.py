@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from synthlake.config import ResampleSettings, checked
+from synthlake.distance.threads import in_parallel
+from synthlake.distance.view import View
 from synthlake.engines import frames
 from synthlake.engines.tables import features_and_labels, features_like
 from synthlake.errors import ConfigError
-from synthlake.evaluation import trees
-from synthlake.evaluation.threads import in_parallel
-from synthlake.evaluation.view import View
+from synthlake.measures import trees
 from synthlake.rebalance import removal
 from synthlake.rebalance.resample import resample
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from synthlake.columns import types
 from synthlake.config import ResampleSettings
-from synthlake.domain import types
+from synthlake.distance.view import View, identifiers
 from synthlake.engines import frames
-from synthlake.evaluation.view import View, identifiers
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from synthlake.columns import types
 from synthlake.config import FitSettings, ResampleSettings, checked
-from synthlake.domain import types
 from synthlake.engines.engine import Engine
 from synthlake.errors import ConfigError, DataError, SynthlakeWarning
 from synthlake.methods import METHODS as SYNTHESIZERS
-from synthlake.model.sampler import CHUNK_ROWS, Sampler
 from synthlake.rebalance import methods
 from synthlake.rebalance.building import Parents
 from synthlake.rebalance.features import Features
 from synthlake.rebalance.steps import Draw, Rare
+from synthlake.sampling.sampler import CHUNK_ROWS, Sampler
 
 MAX_CLASSES = 200
 MARKS = pa.schema(

@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from synthlake.columns import types
+from synthlake.columns.names import require_columns
 from synthlake.config import ResampleSettings
-from synthlake.domain import types
 from synthlake.engines import frames
 from synthlake.engines.local import LocalTable
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, DataError
-from synthlake.model.plan import require_columns
 from synthlake.rebalance import methods, removal
 from synthlake.rebalance.features import Features
 from synthlake.rebalance.growth import HIGH, LOW, MARKS, USUAL, goal, grow

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synthlake.evaluation.neighbours import among_themselves, search
+from synthlake.distance.neighbours import among_themselves, search
 from synthlake.rebalance.steps import require_searchable
 
 ENN_NEIGHBOURS = 3

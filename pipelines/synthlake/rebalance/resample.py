@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from synthlake.columns.names import require_distinct
 from synthlake.config import ResampleSettings
-from synthlake.engines.tables import is_spark, require_distinct
+from synthlake.engines.tables import is_spark
 from synthlake.errors import DataError
 from synthlake.rebalance import local, methods
 from synthlake.rebalance.outcome import Outcome

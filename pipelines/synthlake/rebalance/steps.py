@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from synthlake.config import ResampleSettings
+from synthlake.distance.neighbours import Nearest, among_themselves, nearest
 from synthlake.engines.engine import Engine, at_most
 from synthlake.errors import DataError, SynthlakeWarning
-from synthlake.evaluation.neighbours import Nearest, among_themselves, nearest
 from synthlake.rebalance.building import Moves, Parents
 from synthlake.rebalance.features import Features, Space
 

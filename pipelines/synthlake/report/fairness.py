@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from synthlake.evaluation.score import half_interval
-from synthlake.fairness.study import ARMS
+from synthlake.measures.score import half_interval
 from synthlake.report.plot import COLOURS
+from synthlake.studies.transfer import ARMS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from synthlake.evaluation.score import Score
+from synthlake.measures.score import Score
 from synthlake.model.model import Model
 
 _TEMPLATES = Environment(

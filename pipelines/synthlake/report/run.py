@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from synthlake.distance.view import OWN_LABELS, Column
 from synthlake.evaluation.evaluate import Evaluation
-from synthlake.evaluation.groups import GAPS
 from synthlake.evaluation.likeness import chosen_pairs
-from synthlake.evaluation.view import OWN_LABELS, Column
+from synthlake.measures.groups import GAPS
 from synthlake.model.model import Model
 from synthlake.report import pages, plot
 from synthlake.report.titles import SCORES, TITLES

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from synthlake.evaluation.risk import MARGINS
-from synthlake.evaluation.score import half_interval
+from synthlake.measures.score import half_interval
 from synthlake.report import pages, plot
 from synthlake.report.titles import TITLES
 

@@ -8,11 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from synthlake.benchmark import datasets, entries
-from synthlake.benchmark.datasets import Dataset
-from synthlake.benchmark.entries import Entry
-from synthlake.benchmark.predictors import Efficacy
-from synthlake.benchmark.tables import Results, tables
+from synthlake.columns.names import require_columns
 from synthlake.config import BenchmarkSettings
 from synthlake.engines import frames
 from synthlake.engines.engine import at_most
@@ -21,8 +17,12 @@ from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, suggest
 from synthlake.lakehouse.session import get_session
 from synthlake.lakehouse.sources import open_source
-from synthlake.model.plan import require_columns
 from synthlake.progress import Progress
+from synthlake.studies.ctgan_paper import datasets, entries
+from synthlake.studies.ctgan_paper.datasets import Dataset
+from synthlake.studies.ctgan_paper.entries import Entry
+from synthlake.studies.ctgan_paper.predictors import Efficacy
+from synthlake.studies.ctgan_paper.tables import Results, tables
 from synthlake.tracking.batches import Batch, key_of
 from synthlake.workflows.outputs import Summary
 

@@ -8,13 +8,13 @@ from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import DataError, describe_safely
 from synthlake.evaluation.evaluate import SAMPLE_ROWS, Evaluation, evaluate
 from synthlake.evaluation.noisy import noisy_auc
-from synthlake.evaluation.score import Score
 from synthlake.lakehouse.session import get_session
+from synthlake.measures.score import Score
 from synthlake.model.model import Model
-from synthlake.model.sampler import Sampler
 from synthlake.privacy.ledger import Ledger
 from synthlake.progress import Progress
 from synthlake.report.run import run_report, verdict
+from synthlake.sampling.sampler import Sampler
 from synthlake.tracking.runs import Run
 from synthlake.workflows import gates
 from synthlake.workflows.outputs import Summary

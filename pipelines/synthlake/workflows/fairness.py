@@ -5,20 +5,20 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from synthlake.columns import types
+from synthlake.columns.names import require_columns
 from synthlake.config import FairnessSettings, FairSettings
-from synthlake.domain import types
 from synthlake.engines import frames
 from synthlake.engines.engine import at_most
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, SynthlakeError
-from synthlake.evaluation.groups import GroupMetrics
-from synthlake.fairness import study
 from synthlake.fairness.classifier import FairClassifier, group_codes, two_classes
 from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.session import get_session
 from synthlake.lakehouse.sources import open_source
-from synthlake.model.plan import require_columns
+from synthlake.measures.groups import GroupMetrics
 from synthlake.progress import Progress
+from synthlake.studies import transfer
 from synthlake.tracking.models import check_name, log_classifier, register
 from synthlake.tracking.runs import Run, experiment_id, start_run
 from synthlake.workflows.outputs import Summary, claim_optional_output
@@ -122,16 +122,16 @@ def _study(
     from synthlake.engines.spark_tasks import tasks_as_done
     from synthlake.report.fairness import transfer_plots
 
-    trials, done = {str(trial): trial for trial in study.trials(settings)}, {}
+    trials, done = {str(trial): trial for trial in transfer.trials(settings)}, {}
     for key, outcome in tasks_as_done(
-        get_session(), partial(study.run_trial, frame, settings), trials
+        get_session(), partial(transfer.run_trial, frame, settings), trials
     ):
         if isinstance(outcome, str):
             raise SynthlakeError(f"{key} failed: {outcome}")
         done[key] = outcome
         progress.step(len(done), len(trials))
     results = pd.concat([done[key] for key in trials], ignore_index=True)
-    verdict = "\n".join(study.verdict(results))
+    verdict = "\n".join(transfer.verdict(results))
     tracked.save("verdict.txt", verdict)
     tracked.client.log_table(tracked.id, results, "results.json")
     for name, (_, rows) in zip(

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
+from synthlake.columns import types
 from synthlake.config import InspectSettings
-from synthlake.domain import types
-from synthlake.domain.discover import discover
+from synthlake.discovery.discover import discover
 from synthlake.domain.domain import Domain
 from synthlake.domain.features import OTHER, Labels
 from synthlake.engines.tables import seeded_keys

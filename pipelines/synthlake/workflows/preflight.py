@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from synthlake.columns import parsing
+from synthlake.columns.names import require_columns
 from synthlake.config import Declared, SynthesizeSettings
-from synthlake.domain import parsing
 from synthlake.engines.engine import Engine
 from synthlake.errors import ConfigError, DataError
 from synthlake.folders import nearest_existing
@@ -16,7 +17,7 @@ from synthlake.lakehouse.delta import DeltaTable, require_writable_names
 from synthlake.lakehouse.session import on_databricks
 from synthlake.lakehouse.sources import Source
 from synthlake.model import storage
-from synthlake.model.plan import Plan, require_columns
+from synthlake.model.plan import Plan
 from synthlake.tracking.models import check_name
 from synthlake.tracking.runs import check_experiment
 from synthlake.workflows.outputs import claim_output, overlap

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from synthlake.columns.names import require_columns
 from synthlake.config import RebalanceSettings
 from synthlake.engines.engine import Engine, at_most
 from synthlake.engines.spark import SparkTable
@@ -15,7 +16,6 @@ from synthlake.errors import ConfigError, SynthlakeError, SynthlakeWarning
 from synthlake.lakehouse.delta import DeltaTable, require_writable_names
 from synthlake.lakehouse.session import get_session
 from synthlake.lakehouse.sources import open_source
-from synthlake.model.plan import require_columns
 from synthlake.progress import Progress
 from synthlake.rebalance import methods
 from synthlake.rebalance.resample import resample

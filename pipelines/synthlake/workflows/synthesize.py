@@ -16,10 +16,10 @@ from synthlake.model.fit import fit
 from synthlake.model.model import Model
 from synthlake.model.options import dump_options
 from synthlake.model.plan import Plan
-from synthlake.model.sampler import Sampler
 from synthlake.progress import Progress
 from synthlake.report.pages import statement
 from synthlake.report.totals import describe_total
+from synthlake.sampling.sampler import Sampler
 from synthlake.tracking.batches import key_of
 from synthlake.tracking.models import log_model, open_model
 from synthlake.tracking.runs import Run, experiment_id, start_run, trial_tracking

@@ -1,7 +1,6 @@
 """The charged steps that read every row of a source: the check of its unit, and its types."""
 
 import uuid
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,7 @@ def typed_rows(source: Source, table: Engine, plan: Plan, ledger: Ledger | None)
     # The rows carry their places through it, to find them again among all the columns.
     text, place = table.local(), f"place_{uuid.uuid4().hex}"
     places = np.arange(text.count())
-    numbered = replace(text, rows=text.rows.append_column(place, pa.array(places.astype(str))))
+    numbered = text.with_rows(text.rows.append_column(place, pa.array(places.astype(str))))
     typed = source.with_types(numbered, ledger, given | {place: "integer"}).local()
     plan.check_unit(source.table.local().where(np.isin(places, typed.rows[place])), ledger)
     return typed.select(table.schema.names)

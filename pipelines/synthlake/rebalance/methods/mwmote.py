@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.cluster import hierarchy
 
-from synthlake.evaluation.neighbours import among_themselves, search
+from synthlake.distance.neighbours import among_themselves, search
 from synthlake.rebalance.building import Moves
 from synthlake.rebalance.steps import Draw, Rare, distances_within, pick, require_searchable
 

@@ -7,7 +7,7 @@ the run takes the most recent.
 
 import numpy as np
 
-from synthlake.evaluation.neighbours import among_themselves
+from synthlake.distance.neighbours import among_themselves
 from synthlake.rebalance.steps import Draw, Lines, Rare
 
 

@@ -1,0 +1,1 @@
+"""Column types, their numeric axes, and reading them from text. Nothing here sees a ledger."""

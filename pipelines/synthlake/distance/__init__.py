@@ -1,0 +1,1 @@
+"""Rows as points, and the search for their nearest neighbours."""

@@ -1,0 +1,30 @@
+"""One masked network that gives each column's distribution from all the columns before it."""
+
+from functools import partial
+
+import numpy as np
+
+from synthlake.contract import Job, Request, Weights
+from synthlake.domain.layout import Layout, Rows
+from synthlake.methods.autoregressive.options import Options, Structure
+
+PRIVATE = False
+
+
+def structure(layout: Layout) -> Structure:
+    """The target comes last, so that it is predicted from everything else."""
+    is_target = np.arange(len(layout.sizes)) == layout.target
+    return Structure(np.argsort(np.where(is_target, np.inf, layout.sizes), kind="stable"))
+
+
+def fit(job: Job, options: Options) -> Weights:
+    from synthlake.methods.autoregressive import network
+
+    loop = partial(network.train, options, structure(job.layout))
+    return job.train(loop, options.steps * options.batch)
+
+
+def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    from synthlake.methods.autoregressive import network
+
+    return network.sample(weights, options, request, structure(request.layout))

@@ -1,0 +1,26 @@
+"""CTGAN (Xu et al. 2019): a conditional generator, trained by sampling so that rare labels count.
+
+Each training row is drawn by first picking a label column, then one of its labels by the
+logarithm of its count. The generator is told that label, and the row's class.
+"""
+
+from functools import partial
+
+from synthlake.contract import Job, Request, Weights, steps_for
+from synthlake.domain.layout import Rows
+from synthlake.methods.ctgan.options import Options
+
+PRIVATE = False
+
+
+def fit(job: Job, options: Options) -> Weights:
+    from synthlake.methods.ctgan.network import train
+
+    steps = steps_for(options.epochs, job.layout.rows, options.batch, options.steps)
+    return job.train(partial(train, options, steps), steps * options.batch)
+
+
+def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    from synthlake.methods.ctgan import network
+
+    return network.sample(weights, options, request)

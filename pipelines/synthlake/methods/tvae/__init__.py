@@ -1,0 +1,26 @@
+"""TVAE (Xu et al. 2019): a variational autoencoder whose decoder is the GANs' generator.
+
+Its prior is a learned mixture. A single Gaussian, as in the paper, also covers the gaps between
+the clusters that labels make, and a code drawn there decodes to a row that fits none of them.
+"""
+
+from functools import partial
+
+from synthlake.contract import Job, Request, Weights, steps_for
+from synthlake.domain.layout import Rows
+from synthlake.methods.tvae.options import Options
+
+PRIVATE = False
+
+
+def fit(job: Job, options: Options) -> Weights:
+    from synthlake.methods.tvae.network import train
+
+    steps = steps_for(options.epochs, job.layout.rows, options.batch, options.steps)
+    return job.train(partial(train, options, steps), steps * options.batch)
+
+
+def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    from synthlake.methods.tvae import network
+
+    return network.sample(weights, options, request)

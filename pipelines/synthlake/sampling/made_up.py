@@ -1,0 +1,72 @@
+"""Made-up values for the columns that identify someone.
+
+A made-up value is never checked against the real ones, since that would tell which are real.
+Instead each has a form that real ones do not have.
+"""
+
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from synthlake.columns import types
+from synthlake.config import MAX_ROWS, Role
+from synthlake.domain.domain import Domain
+from synthlake.domain.fresh import Fresh
+
+POOL = 2000  # names or addresses to draw from: Faker is far too slow to ask for each row
+SEEDS_APART = 100_000  # times MAX_ROWS, this stays below the 2**53 that a float holds exactly
+PREFIXES = {"id": "SYN-", "account": "SYN", "phone": "000-"}  # no number starts with 000
+PROVIDERS = {"name": "name", "address": "address", "text": "sentence", "email": "user_name"}
+
+
+def with_made_up_values(
+    domain: Domain, batch: pa.RecordBatch, first: int, seed: int, rng: np.random.Generator
+) -> pa.RecordBatch:
+    """Fill the placeholders of a batch that starts at row `first` of the output."""
+    columns, numbers = batch.columns, first + np.arange(len(batch))
+    for feature in (each for each in domain.features if isinstance(each, Fresh)):
+        blank = columns[feature.column]
+        if types.is_text(blank.type):
+            made = _text(feature.role, numbers + _offset(seed), domain.locale, rng)
+        else:
+            made = _numbers(blank.type, numbers, seed)
+        columns[feature.column] = pc.if_else(blank.is_null(), blank, made)
+    return pa.record_batch(columns, schema=domain.schema)
+
+
+def _offset(seed: int) -> int:
+    """Outputs with different seeds get ranges of numbers that do not overlap."""
+    return seed % SEEDS_APART * MAX_ROWS
+
+
+def _text(role: Role, numbers: np.ndarray, locale: str, rng: np.random.Generator) -> pa.Array:
+    digits = pa.array(numbers).cast(pa.string())
+    if role in PREFIXES:
+        return pc.binary_join_element_wise(PREFIXES[role], pc.utf8_lpad(digits, 8, "0"), "")
+    words = _pool(PROVIDERS[role], locale).take(rng.integers(POOL, size=len(numbers)))
+    if role == "email":
+        return pc.binary_join_element_wise(words, ".", digits, "@synthetic.example", "")
+    # Any plausible name is someone's. The star keeps it from being taken for theirs.
+    return pc.binary_join_element_wise(words, "*", "")
+
+
+def _numbers(kind: pa.DataType, numbers: np.ndarray, seed: int) -> pa.Array:
+    """A sequence that starts high in the type, and is unique for as long as the type allows."""
+    if pa.types.is_floating(kind):
+        largest = 2**53 if kind == pa.float64() else 2**24
+    else:
+        largest = min(types.axis_for(kind, "number", 0).high, 2**53)
+    start = 9 * 10**14 + _offset(seed) if largest == 2**53 else largest // 2
+    made = pa.array((start + numbers) % largest + 1)
+    return (made.cast(pa.decimal128(38, 0)) if pa.types.is_decimal(kind) else made).cast(kind)
+
+
+@cache
+def _pool(provider: str, locale: str) -> pa.Array:
+    from faker import Faker
+
+    faker = Faker(locale, use_weighting=False)
+    faker.seed_instance(0)
+    return pa.array([getattr(faker, provider)().replace("\n", ", ") for _ in range(POOL)])
