@@ -39,7 +39,7 @@ def here(task, items):
 
 
 def main():
-    private = [name for name in methods.METHODS if methods.find(name).PRIVATE]
+    private = [name for name in methods.METHODS if methods.find(name).TRAITS.private]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

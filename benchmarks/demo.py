@@ -8,8 +8,8 @@ import time
 from common import show
 
 BARE = """
-from synthlake.lakehouse.session import get_session
-spark = get_session()
+from synthlake.lakehouse.session import Session
+spark = Session().spark
 spark.range(50_000).write.format("delta").save("bare")
 spark.read.format("delta").load("bare").toArrow()
 """

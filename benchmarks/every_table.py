@@ -19,6 +19,7 @@ from synthlake.config import CsvSettings
 from synthlake.errors import SynthlakeError, TooSmallError
 from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.files import read_file
+from synthlake.lakehouse.session import Session
 
 HEADLESS = ("adult", "census", "kddcup", "mammography", "abalone", "german")
 UNITS = {"berka-trans": "account_id", "berka-order": "account_id"}
@@ -58,7 +59,7 @@ def outcome(path, method, short):
     except SynthlakeError as error:
         return f"REFUSED ({error})"
     names = read_file(path, CsvSettings(header=not path.name.startswith(HEADLESS))).schema.names
-    return "ok" if DeltaTable.at("./made").read().columns == names else "WRONG SCHEMA"
+    return "ok" if DeltaTable.at("./made", Session()).read().columns == names else "WRONG SCHEMA"
 
 
 def main():

@@ -29,7 +29,7 @@ import synthlake
 from synthlake import cli, methods
 from synthlake.fairness import FairClassifier, group_metrics
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.rebalance.methods import RESAMPLERS
 from synthlake.tracking.runs import load_mlflow
 
@@ -168,9 +168,9 @@ def wanted(name):
 
 
 def store(rows, path):
-    table = DeltaTable.at(path)
+    table = DeltaTable.at(path, Session())
     table.write(
-        get_session().createDataFrame(pa.Table.from_pandas(rows, preserve_index=False)),
+        Session().spark.createDataFrame(pa.Table.from_pandas(rows, preserve_index=False)),
         "append",
         "",
     )

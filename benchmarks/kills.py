@@ -22,6 +22,7 @@ from synthlake import cli, leftovers
 from synthlake.config import BudgetSettings
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
 from synthlake.tracking.runs import load_mlflow
 
 EXPECTED = {"made", "made_model", "ledger", "mlflow.db", "mlruns", "staging"}
@@ -51,11 +52,11 @@ def wait_for_write(process):
 
 def faults(earlier_fits):
     """What is wrong in the working folder, after a rerun."""
-    mlflow, table = load_mlflow(), DeltaTable.at("./made")
+    mlflow, table = load_mlflow(), DeltaTable.at("./made", Session())
     runs = mlflow.search_runs(search_all_experiments=True, output_format="list")
     finished = {run.info.run_id for run in runs if run.info.status == "FINISHED"}
     own = mlflow.get_run(table.last_note())
-    entries = StoredLedger(BudgetSettings(name="files", ledger="./ledger")).entries()
+    entries = StoredLedger(Session(), BudgetSettings(name="files", ledger="./ledger")).entries()
     charged = [entry.run_id for entry in entries if entry.kind == "fit"]
     models = mlflow.search_logged_models([own.info.experiment_id], output_format="list")
     current = mlflow.MlflowClient().get_model_version_by_alias("bank", "current")

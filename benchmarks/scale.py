@@ -18,7 +18,7 @@ from pyspark.sql import functions as F
 import synthlake
 from synthlake.engines import distributor
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.workflows.demo import write_simulated
 
 STEPS = ("fit", "ids", "encode", "sample", "gans", "smote")
@@ -33,12 +33,12 @@ class Run:
 
     def stored(self, name, frame):
         path = str(self.folder / f"{name}-{self.rows}")
-        if not (delta := DeltaTable.at(path)).exists():
+        if not (delta := DeltaTable.at(path, Session())).exists():
             write_simulated(delta, self.rows) if frame is None else delta.write(frame, "append", "")
         if self.form == "delta":
             return delta.read()
         delta.read().write.mode("ignore").parquet(f"{path}.parquet")
-        return get_session().read.parquet(f"{path}.parquet")
+        return Session().spark.read.parquet(f"{path}.parquet")
 
     def write(self, frame, form="delta"):
         with tempfile.TemporaryDirectory(dir=self.folder) as path:
@@ -56,7 +56,7 @@ class Run:
 
 
 def measure(run, steps):
-    spark, table = get_session(), run.table
+    spark, table = Session().spark, run.table
     run.write(table.sample(0.02))  # so that the copy is not the JVM's first
     with run.timed("copy"):
         run.write(table, run.form)

@@ -46,9 +46,9 @@ def real_noise(seeded_noise, monkeypatch):
 
 @pytest.fixture(scope="session")
 def spark():
-    from synthlake.lakehouse.session import get_session
+    from synthlake.lakehouse.session import Session
 
-    return get_session()
+    return Session().spark
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import synthlake
 from synthlake import cli, methods
 
 ALL = sorted(methods.METHODS)
-PRIVATE = [name for name in ALL if methods.find(name).PRIVATE]
+PRIVATE = [name for name in ALL if methods.find(name).TRAITS.private]
 
 
 class SeededSource:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from synthlake.config import FitSettings, ResampleSettings, ScoringSettings, checked
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, DataError, SynthlakeWarning
+from synthlake.lakehouse.session import Session
 from synthlake.leftovers import remove_abandoned
-from synthlake.model import fit as fitting
+from synthlake.model.fitting import Fitting
 from synthlake.model.model import Model
 from synthlake.model.plan import Plan
 from synthlake.progress import Progress
@@ -48,27 +49,28 @@ def fit(
     """
     given = {"method": method, "epsilon": epsilon, "delta": delta, "target": target, "seed": seed}
     plan = Plan.of(checked(FitSettings, given | {"options": options or {}} | settings))
-    keys, budget = plan.keys(), plan.settings.budget
-    source = as_table(table, keys)
-    prepared = plan.prepare(source, keys)
-    ledger = plan.ledger()
-    spending: AbstractContextManager[object] = nullcontext()
-    if budget.name and ledger:
-        from synthlake.lakehouse.budgets import StoredLedger
-
-        if prepared.is_empty():
-            raise DataError("The table has no rows, so nothing was charged.")
-        run_id, unit = f"fit-{uuid.uuid4().hex}", plan.settings.unit_column
-        spending = StoredLedger(budget).spending(ledger, method, run_id, unit)
-    elif not budget.name and (budget.cap or budget.ledger):
-        raise ConfigError("A DataFrame has no id to count under. Give the budget a name.")
-    remove_abandoned()
-    with spending, no_autologging():
-        plan.check_unit(source, ledger)
-        model = fitting.fit(prepared, plan, ledger, Progress(plan.settings.quiet))
+    fitting = Fitting.of(plan, table)
+    with _charged(fitting), no_autologging():
+        remove_abandoned()
+        model = fitting.run(Progress(plan.settings.quiet))
     for note in model.notes:
         warnings.warn(note, SynthlakeWarning, stacklevel=2)
     return model
+
+
+def _charged(fitting: Fitting) -> AbstractContextManager[object]:
+    """Count a private fit under its stored budget, if its settings name one."""
+    settings = fitting.plan.settings
+    if not settings.budget.name and (settings.budget.cap or settings.budget.ledger):
+        raise ConfigError("A DataFrame has no id to count under. Give the budget a name.")
+    if not settings.budget.name or not fitting.ledger:
+        return nullcontext()
+    from synthlake.lakehouse.budgets import StoredLedger
+
+    if fitting.table.is_empty():
+        raise DataError("The table has no rows, so nothing was charged.")
+    stored, run_id = StoredLedger(Session(), settings.budget), f"fit-{uuid.uuid4().hex}"
+    return stored.spending(fitting.ledger, settings.method, run_id, settings.unit_column)
 
 
 def resample(table: Any, target: str, method: str = "smote", **settings: Any) -> Any:
@@ -88,7 +90,7 @@ def resample(table: Any, target: str, method: str = "smote", **settings: Any) ->
 
 def run(command: str, **settings: Any) -> dict[str, str]:
     """Run a command, with the settings that its YAML config would hold, and return its summary."""
-    return run_command(command, settings)
+    return run_command(command, settings, Session())
 
 
 def load(path: str | PathLike[str]) -> Model:

@@ -184,13 +184,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run(arguments: Sequence[str] | None = None) -> dict[str, str]:
     flags = vars(_parser().parse_args(arguments))
     command = flags.pop("command")
+    from synthlake.lakehouse.session import Session
     from synthlake.workflows import run_command
 
     values = read_config(flags.pop("config")) if "config" in flags else {}
     for flag, value in flags.items():
         setting, kind, _ = FLAGS[flag]
         _merge(values, setting, _pairs(flag, value) if kind == "pairs" else value)
-    return run_command(command, values)
+    return run_command(command, values, Session())
 
 
 def _parser() -> argparse.ArgumentParser:

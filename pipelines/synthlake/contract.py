@@ -117,13 +117,29 @@ def _primes(count: int) -> np.ndarray:
     return np.flatnonzero(prime)[:count]
 
 
-class Method(Protocol):
-    """Optional: NEEDS_SOURCE (samples from real rows), EXACT_CONDITIONS, MAX_WIDTH,
-    SAMPLING_OPTIONS (which may change after the fit) and check(options, names, target)."""
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a method can do. The commands and the shared tests read this, and no method's name."""
 
-    PRIVATE: bool
+    private: bool
+    # From counts on the driver, or as a network in the processes that `training` asks for.
+    trains: Literal["from counts", "on devices"]
+    exact_conditions: bool = False  # if not, its rows are filtered to meet them
+    needs_source: bool = False  # whether it makes each row from a real one
+    max_width: int = 4000  # the codes of all features, past which numbers get fewer bins
+    sampling_options: tuple[str, ...] = ()  # those that may change after the fit
+    # Refuses options that do not fit the columns' names and the target.
+    check: Callable[[Any, list[str], str | None], None] | None = None
+
+
+class Method(Protocol):
+    """A synthesizer. A module that has these four names is one."""
+
+    TRAITS: Traits
     Options: type[Any]  # a dataclass with `bins`, and `encoding` if it takes more than bins
 
-    def fit(self, job: Job, options: Any) -> Weights: ...
+    def fit(self, job: Job, options: Any) -> Weights:
+        """Learn from a job's rows, and return the arrays that are saved with the model."""
 
-    def sample(self, weights: Weights, options: Any, request: Request) -> Rows: ...
+    def sample(self, weights: Weights, options: Any, request: Request) -> Rows:
+        """Draw as many encoded rows as the request asks for."""

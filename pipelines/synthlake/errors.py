@@ -15,6 +15,10 @@ class ConfigError(SynthlakeError):
     """A setting is missing, misspelt or out of range."""
 
 
+class RepeatsError(ConfigError):
+    """Customers seem to have several rows each, and no unit was named."""
+
+
 class DataError(SynthlakeError):
     """A table, file or saved model cannot be used as it is."""
 

@@ -5,6 +5,7 @@ from synthlake.audit import attacks, bounds
 from synthlake.config import AuditSettings
 from synthlake.errors import ConfigError
 from synthlake.privacy import randomness
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 from tests.support import PRIVATE, SeededSource, command, runs
 
@@ -64,9 +65,9 @@ def test_the_audit_catches_a_planted_bug(bug, monkeypatch):
 
 def test_too_little_noise_is_caught_by_measuring_it(monkeypatch):
     def spread_as_charged():
-        ledger = Ledger(1, 1e-5)
+        ledger = Ledger(Budget(1, 1e-5))
         noisy = ledger.counts("step", np.zeros(5000), 0.001)
-        return noisy.std() == pytest.approx(ledger.charges[0].details["sigma"], rel=0.05)
+        return noisy.std() == pytest.approx(ledger.accountant.charges[0].details["sigma"], rel=0.05)
 
     assert spread_as_charged()
     monkeypatch.setattr(randomness, "SOURCE", TenthOfTheNoise())

@@ -13,6 +13,7 @@ from synthlake import methods
 from synthlake.audit import bounds, direct
 from synthlake.audit.common import plan_for
 from synthlake.config import AuditSettings
+from synthlake.contract import Traits
 from synthlake.errors import SynthlakeError
 from synthlake.methods import privbayes
 from synthlake.methods.pategan.network import Teachers
@@ -107,7 +108,9 @@ class Options:
 
 
 def enrol(patch, fit):
-    module = SimpleNamespace(PRIVATE=True, Options=Options, fit=fit)
+    module = SimpleNamespace(
+        TRAITS=Traits(private=True, trains="from counts"), Options=Options, fit=fit
+    )
     patch.setitem(sys.modules, "newcomer", module)
     patch.setitem(methods.METHODS, "newcomer", "newcomer")
 

@@ -15,10 +15,12 @@ from synthlake.discovery.keys import Hint
 from synthlake.engines import local
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
+from synthlake.model.fitting import Fitting
 from synthlake.model.plan import Plan
 from synthlake.report.pages import statement
-from synthlake.workflows.units import typed_rows
+from synthlake.workflows.units import with_types
 from tests.support import quick_fit
 
 ROWS = 20_000
@@ -29,7 +31,8 @@ def check(table, **settings):
     """The check alone, at the default ε. Returns the ledger."""
     plan = Plan.of(FitSettings(**settings))
     ledger = plan.ledger()
-    plan.check_unit(as_table(table, seeded_keys(0)), ledger)
+    source = as_table(table, seeded_keys(0))
+    Fitting(plan, source, ledger, source).with_unit_checked()
     return ledger
 
 
@@ -117,7 +120,7 @@ def shared_values():
 @pytest.mark.parametrize(("name", "values"), shared_values().items(), ids=shared_values())
 def test_what_many_people_share_is_not_taken_for_a_customer(name, values):
     ledger = check(payments(name, np.asarray(values).tolist()))
-    assert 0 < ledger.spent < 0.01 * ledger.total
+    assert 0 < ledger.accountant.spent < 0.01 * ledger.total
 
 
 def test_a_named_unit_or_a_method_without_epsilon_skips_the_check():
@@ -176,9 +179,8 @@ def test_spark_finds_the_same_margins(spark):
 
 def typed(path, condition=None, **settings):
     plan = Plan.of(FitSettings(**settings))
-    source = open_source(str(path), CsvSettings(), plan.keys(), condition)
-    table = plan.prepare(source.table, plan.keys(), source.typed)
-    return typed_rows(source, table, plan, plan.ledger())
+    source = open_source(Session(), str(path), CsvSettings(), plan.keys(), condition)
+    return with_types(source, Fitting.of(plan, source.table, typed=source.typed)).table
 
 
 @pytest.fixture
@@ -237,7 +239,7 @@ HEADLESS = {"header": None, "skipinitialspace": True}
 )
 def test_public_tables_of_one_row_a_person_pass(data, file, how):
     ledger = check(pd.read_csv(data / file, **how))
-    assert 0 < ledger.spent < 0.022 * ledger.total
+    assert 0 < ledger.accountant.spent < 0.022 * ledger.total
 
 
 @pytest.mark.parametrize(

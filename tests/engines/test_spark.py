@@ -132,7 +132,7 @@ def test_t31_sampling_to_delta_keeps_the_rows_off_the_driver(spark, tmp_path):
 
 
 def test_a_folder_without_the_jars_is_named(tmp_path):
-    script = "from synthlake.lakehouse.session import get_session; get_session()"
+    script = "from synthlake.lakehouse.session import Session; Session().spark"
     plain = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK")}
     done = subprocess.run(
         [sys.executable, "-c", script],

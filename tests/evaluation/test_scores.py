@@ -15,6 +15,7 @@ from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import DataError
 from synthlake.evaluation import evaluate, use
 from synthlake.evaluation.noisy import noisy_auc
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 
 TRAIN, TEST, FRESH = (
@@ -130,10 +131,10 @@ def test_class_scores_match_scikit_learn(seed):
 @pytest.mark.parametrize("target", ["mortgage", "education", "credit_score"])
 def test_the_noisy_score_is_paid_for_and_near_the_exact_one(target):
     synthetic, holdout = (as_table(table, seeded_keys(0)) for table in (FRESH, TEST))
-    ledger = Ledger(4, 1e-5)
+    ledger = Ledger(Budget(4, 1e-5))
     noisy = noisy_auc(synthetic.rows, holdout, target, ledger)
-    exact = noisy_auc(synthetic.rows, holdout, target, Ledger(1e5, 1e-5))
-    assert ledger.epsilon == pytest.approx(4)
+    exact = noisy_auc(synthetic.rows, holdout, target, Ledger(Budget(1e5, 1e-5)))
+    assert ledger.accountant.epsilon == pytest.approx(4)
     assert noisy.low < exact.value < noisy.high
     assert noisy.value != exact.value
     assert exact.value > 0.6

@@ -13,6 +13,7 @@ import synthlake
 from synthlake.config import FairnessSettings
 from synthlake.fairness import FairClassifier, group_metrics, network
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
 from synthlake.workflows import fairness as workflow
 from tests.support import command, runs
 
@@ -178,7 +179,7 @@ def test_the_papers_experiment_from_its_config(mlflow, data, name, file):
     )
     summary = command("fairness --config short.yml --output ./results --source", data / file)
     assert "race to sex, 50 rows a group: the transfer head" in summary["Transfer"]
-    results = DeltaTable.at("./results").read().toPandas()
+    results = DeltaTable.at("./results", Session()).read().toPandas()
     assert len(results) == 2 * 4 * 2 * 2
     assert (
         results.query("weight == 0").groupby(["source", "repeat"])["accuracy"].nunique().max() == 1

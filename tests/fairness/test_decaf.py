@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import synthlake
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
 from synthlake.methods import decaf
 from tests.support import command, quick_fit
 
@@ -87,6 +88,6 @@ def test_a_bad_graph_is_refused_by_name(options, cause):
 def test_the_sample_command_chooses_the_fairness(model, mlflow):
     model.save("model")
     command("sample --model model --output ./made --rows 5000 --option fairness=none")
-    assert effect(DeltaTable.at("./made").read().toPandas(), "sex") > 0.3
+    assert effect(DeltaTable.at("./made", Session()).read().toPandas(), "sex") > 0.3
     with pytest.raises(synthlake.SynthlakeError, match="only in a fit"):
         model.with_options(graph={})

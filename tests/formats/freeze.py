@@ -17,8 +17,9 @@ from synthlake import methods
 from synthlake.config import BudgetSettings
 from synthlake.fairness import FairClassifier
 from synthlake.lakehouse import budgets
+from synthlake.lakehouse.session import Session
 from synthlake.model import storage
-from synthlake.privacy.ledger import Ledger
+from synthlake.privacy.budget import Budget
 
 SMALL = {"hidden": 8, "bins": 8, "components": 8, "clusters": 4, "steps": 300}
 OPTIONS = {
@@ -58,7 +59,7 @@ def freeze():
         model = synthlake.fit(
             rows,
             name,
-            8 if method.PRIVATE else None,
+            8 if method.TRAITS.private else None,
             target="mortgage",
             options=small | OPTIONS.get(name, {}),
             rules=[{"range": {"column": "age", "min": 21}}],
@@ -75,8 +76,8 @@ def freeze():
             folder / "scored.parquet"
         )
     if not (ledger := here / f"ledger-{budgets.FORMAT}").exists():
-        stored = budgets.StoredLedger(BudgetSettings(name="bank", ledger=str(ledger)))
-        stored.charge(Ledger(1.5, 1e-9), "marginals", "first")
+        stored = budgets.StoredLedger(Session(), BudgetSettings(name="bank", ledger=str(ledger)))
+        stored.charge(Budget(1.5, 1e-9), "marginals", "first")
         stored.record_sweep(40, 1e-8, "second")
         for checksum in [*ledger.rglob(".*.crc"), *here.glob(".*.lock")]:
             checksum.unlink()

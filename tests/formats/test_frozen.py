@@ -13,8 +13,9 @@ from synthlake.config import BudgetSettings
 from synthlake.errors import BudgetError
 from synthlake.fairness import FairClassifier
 from synthlake.lakehouse import budgets
+from synthlake.lakehouse.session import Session
 from synthlake.model import storage
-from synthlake.privacy.ledger import Ledger
+from synthlake.privacy.budget import Budget
 from tests.formats.freeze import customers, profile
 from tests.support import ALL
 
@@ -50,11 +51,11 @@ def test_a_frozen_classifier_gives_the_same_chances(folder):
 @pytest.mark.parametrize("folder", sorted(HERE.glob("ledger-*")), ids=lambda path: path.name)
 def test_a_frozen_ledger_still_counts(folder, spark, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "ledger")
-    ledger = budgets.StoredLedger(BudgetSettings(name="bank", cap=2, ledger=str(copy)))
+    ledger = budgets.StoredLedger(Session(), BudgetSettings(name="bank", cap=2, ledger=str(copy)))
     with pytest.raises(BudgetError, match=r"spent ε = 1.5"):
-        ledger.charge(Ledger(1.5, 1e-9), "marginals", "third")
-    ledger.charge(Ledger(0.5, 1e-9), "marginals", "third")
+        ledger.charge(Budget(1.5, 1e-9), "marginals", "third")
+    ledger.charge(Budget(0.5, 1e-9), "marginals", "third")
     first, sweep, third = ledger.entries()
     assert (first.epsilon, first.run_id, sweep.kind, third.cap) == (1.5, "first", "sweep", 2)
     with pytest.raises(BudgetError, match="cap of 2"):
-        ledger.charge(Ledger(1.5, 1e-9), "marginals", "fourth")
+        ledger.charge(Budget(1.5, 1e-9), "marginals", "fourth")

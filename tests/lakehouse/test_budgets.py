@@ -9,18 +9,20 @@ import synthlake
 from synthlake.config import BudgetSettings
 from synthlake.errors import BudgetError, SynthlakeError, TooSmallError
 from synthlake.lakehouse.budgets import StoredLedger
+from synthlake.lakehouse.session import Session
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 from tests.support import command, people, quick_fit
 
 
 def test_fits_add_up_under_a_name_until_the_cap(spark, tmp_path):
     budget = {"name": "x' OR '1'='1", "cap": 2, "ledger": str(tmp_path / "ledger")}
-    StoredLedger(BudgetSettings(**budget)).record_sweep(50, 1e-9, "run")
+    StoredLedger(Session(), BudgetSettings(**budget)).record_sweep(50, 1e-9, "run")
     quick_fit(people(), epsilon=1.5, budget=budget)
     with pytest.raises(BudgetError, match=r"spent ε = 1.5 of its cap of 2"):
         quick_fit(people(), epsilon=1.5, budget=budget)
-    other = StoredLedger(BudgetSettings(**budget | {"name": "other"}))
-    assert other.charge(Ledger(1, 1e-9), "marginals", "run").total.epsilon == 1
+    other = StoredLedger(Session(), BudgetSettings(**budget | {"name": "other"}))
+    assert other.charge(Budget(1, 1e-9), "marginals", "run").total.epsilon == 1
 
 
 def test_a_fit_without_a_budget_name_stores_nothing(tmp_path, monkeypatch):
@@ -37,15 +39,15 @@ def test_of_racing_jobs_only_those_within_the_cap_are_charged(spark, tmp_path, p
     settings = BudgetSettings(name="race", cap=1.5, ledger=place.format(tmp_path / "ledger"))
     if place == "raced":  # in the catalog, as on Databricks
         other = BudgetSettings(name="other", ledger=str(tmp_path / "ledger"))
-        StoredLedger(other).charge(Ledger(1, 1e-9), "marginals", "run")
+        StoredLedger(Session(), other).charge(Budget(1, 1e-9), "marginals", "run")
         spark.sql(f"CREATE TABLE raced USING delta LOCATION '{other.ledger}'")
-        assert StoredLedger(settings).table.name
+        assert StoredLedger(Session(), settings).table.name
 
     def race(number):
         try:
             return (
-                StoredLedger(settings)
-                .charge(Ledger(1, 1e-9), "marginals", str(number))
+                StoredLedger(Session(), settings)
+                .charge(Budget(1, 1e-9), "marginals", str(number))
                 .total.epsilon
             )
         except BudgetError:
@@ -53,7 +55,9 @@ def test_of_racing_jobs_only_those_within_the_cap_are_charged(spark, tmp_path, p
 
     with ThreadPoolExecutor(3) as pool:
         totals = list(pool.map(race, range(3)))
-    assert sum(total > 0 for total in totals) == len(StoredLedger(settings).entries()) == 2
+    assert (
+        sum(total > 0 for total in totals) == len(StoredLedger(Session(), settings).entries()) == 2
+    )
 
 
 def test_a_cap_is_stored_and_only_the_budget_command_raises_it(mlflow):
@@ -74,7 +78,12 @@ def test_a_cap_is_stored_and_only_the_budget_command_raises_it(mlflow):
     with pytest.raises(BudgetError, match="cap of 2"):
         fit()
     assert (
-        len({entry.filter_order for entry in StoredLedger(BudgetSettings(name="bank")).entries()})
+        len(
+            {
+                entry.filter_order
+                for entry in StoredLedger(Session(), BudgetSettings(name="bank")).entries()
+            }
+        )
         == 1
     )
     with pytest.raises(SynthlakeError, match="Did you mean 'bank'"):
@@ -99,16 +108,18 @@ def test_fits_of_format_1_on_files_count_for_all_files(spark, tmp_path):
     frozen = shutil.copytree(Path(__file__).parents[1] / "formats/ledger-1", tmp_path / "frozen")
     rows = spark.read.format("delta").load(str(frozen)).replace("bank", "/data/january.csv")
     rows.write.format("delta").save(str(tmp_path / "ledger"))
-    stored = StoredLedger(BudgetSettings(cap=2, ledger=str(tmp_path / "ledger")), "/data/may.csv")
+    stored = StoredLedger(
+        Session(), BudgetSettings(cap=2, ledger=str(tmp_path / "ledger")), "/data/may.csv"
+    )
     with pytest.raises(BudgetError, match=r"'files' has spent ε = 1\.5"):
-        stored.check(Ledger(1, 1e-9))
+        stored.check(Budget(1, 1e-9))
 
 
 def test_a_stop_on_a_noisy_count_costs_only_what_was_spent(spark, tmp_path):
     budget = {"name": "bank", "cap": 1, "ledger": str(tmp_path / "ledger")}
     with pytest.raises(TooSmallError):
         quick_fit(people(20), budget=budget)
-    charged, corrected = StoredLedger(BudgetSettings(**budget)).entries()
+    charged, corrected = StoredLedger(Session(), BudgetSettings(**budget)).entries()
     assert (corrected.kind, corrected.run_id) == ("correction", charged.run_id)
     assert 0 < corrected.divergence < 0.05 * charged.divergence
     assert quick_fit(people(), epsilon=0.97, budget=budget).epsilon == pytest.approx(0.97)
@@ -118,9 +129,9 @@ def test_a_stop_on_a_noisy_count_costs_only_what_was_spent(spark, tmp_path):
 def test_dp_sgd_is_charged_at_the_budgets_order_and_stays_within_a_cap(spark, tmp_path, cap):
     """At ε = 4 the fit's own order is about 10, and its little noise costs far more at 18."""
     budget = {"name": "bank", "ledger": str(tmp_path / "ledger")}
-    stored = StoredLedger(BudgetSettings(**budget))
-    stored.charge(Ledger(2, 1e-9), "marginals", "first")
-    stored.cap, ledger = cap, Ledger(4, 1e-9)
+    stored = StoredLedger(Session(), BudgetSettings(**budget))
+    stored.charge(Budget(2, 1e-9), "marginals", "first")
+    stored.cap, ledger = cap, Ledger(Budget(4, 1e-9))
     with stored.spending(ledger, "dpgan", "second", None) as spending:
         ledger.gradient_noise("critic", 0.001, 1000)
     charged, corrected = stored.entries()[1], stored.entries()[-1]

@@ -12,8 +12,10 @@ from synthlake import cli
 from synthlake.config import CsvSettings, FitSettings, checked
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, DataError, SynthlakeWarning
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
 from synthlake.model.plan import Plan
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 
 CLEAN = (
@@ -32,7 +34,7 @@ EXPECTED = {
 def source(tmp_path, content, name="table.csv", **settings):
     path = tmp_path / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return open_source(str(path), CsvSettings(**settings), seeded_keys(0))
+    return open_source(Session(), str(path), CsvSettings(**settings), seeded_keys(0))
 
 
 def read(*arguments, **settings):
@@ -117,16 +119,21 @@ def test_no_header(tmp_path):
 
 
 def test_one_odd_value_does_not_change_a_private_type(tmp_path):
-    opened, ledger = source(tmp_path, "n,m\n" + "5,1\n" * 3000 + "SECRET,1\n"), Ledger(1, 1e-5)
+    opened, ledger = (
+        source(tmp_path, "n,m\n" + "5,1\n" * 3000 + "SECRET,1\n"),
+        Ledger(Budget(1, 1e-5)),
+    )
     assert opened.with_types(opened.table, ledger, {}).rows["n"].unique().to_pylist() == [5, None]
-    assert ledger.spent > 0
+    assert ledger.accountant.spent > 0
 
 
 def test_spaces_after_separators_and_a_row_of_units_are_not_data(tmp_path):
     assert read(tmp_path, "a, b\n1, x\n2, \n") == {"a": [1, 2], "b": ["x", None]}
     opened = source(tmp_path, "a,b\n(yen),\n1,x\n")
     assert (
-        opened.with_types(opened.table, Ledger(1e4, 1e-5), {"a": "integer", "b": "text"}).count()
+        opened.with_types(
+            opened.table, Ledger(Budget(1e4, 1e-5)), {"a": "integer", "b": "text"}
+        ).count()
         == 1
     )
 
@@ -143,7 +150,7 @@ def test_times_of_day(tmp_path):
 def test_a_type_is_never_guessed_from_noise_alone(tmp_path):
     opened = source(tmp_path, "n\n" + "5\n" * 20)
     with pytest.raises(DataError, match="too small to find the type of 'n'"):
-        opened.with_types(opened.table, Ledger(1, 1e-5), {})
+        opened.with_types(opened.table, Ledger(Budget(1, 1e-5)), {})
 
 
 @pytest.mark.parametrize(
@@ -210,7 +217,9 @@ def test_with_no_header_the_first_row_changes_no_other(tmp_path, first):
 
 def test_a_row_is_kept_though_its_chosen_columns_are_empty(tmp_path):
     opened = source(tmp_path, "a,b\n1,\n2,5\n")
-    chosen = opened.with_types(opened.table.select(["b"]), Ledger(1, 1e-5), {"b": "integer"})
+    chosen = opened.with_types(
+        opened.table.select(["b"]), Ledger(Budget(1, 1e-5)), {"b": "integer"}
+    )
     assert chosen.rows.to_pydict() == {"b": [None, 5]}
 
 
@@ -268,7 +277,9 @@ def test_amounts_and_dates_have_their_values(tmp_path, cells, settings, expected
 def test_a_declared_date_still_needs_its_century_but_not_for_one_row(tmp_path):
     def typed(content):
         opened = source(tmp_path, content)
-        return opened.with_types(opened.table, Ledger(1, 1e-5), {"d": "date_day_first"}).rows["d"]
+        return opened.with_types(
+            opened.table, Ledger(Budget(1, 1e-5)), {"d": "date_day_first"}
+        ).rows["d"]
 
     assert typed("d\n" + "15/03/24\n" * 3000 + "15/03/55\n").null_count == 1
     with pytest.raises(DataError, match="--last-year"):
@@ -345,7 +356,9 @@ def test_the_flags_that_messages_name_settle_a_file(tmp_path):
 
 def test_spark_reads_each_row_of_a_file_by_itself(spark, tmp_path):
     def opened(path, condition=None):
-        return open_source(str(path), CsvSettings(), seeded_keys(0), condition).typed_like(None)
+        return open_source(
+            Session(), str(path), CsvSettings(), seeded_keys(0), condition
+        ).typed_like(None)
 
     who = pa.array([b"7", b" 7", b"+07.0", b"\xff", b"8"]).view(pa.string())
     rows = pa.table({"who": who, "n": [1, 0, 2, 4, 5], "x": [0.0, -0.0, None, float("nan"), 1]})

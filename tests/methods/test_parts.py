@@ -13,6 +13,7 @@ import synthlake
 from synthlake.contract import Request
 from synthlake.discovery import discover
 from synthlake.domain.layout import Rows
+from synthlake.domain.table import Batch
 from synthlake.engines.local import LocalTable
 from synthlake.methods import privbayes
 from synthlake.methods.adsgan import network as adsgan
@@ -33,7 +34,7 @@ BANK = synthlake.simulated_bank(4000)[["age", "job", "income", "mortgage", "defa
 @pytest.fixture(scope="module")
 def encoded():
     domain = quick_fit(BANK, "tvae", target="defaulted", options={"encoding": "modes"}).domain
-    return domain.layout, domain.encode(pa.RecordBatch.from_pandas(BANK[:64]))
+    return domain.layout, domain.encode(Batch(pa.RecordBatch.from_pandas(BANK[:64])))
 
 
 class PlainCritic(torch.nn.Module):

@@ -21,6 +21,7 @@ from synthlake.config import CsvSettings
 from synthlake.engines import distributor, shards
 from synthlake.engines.tables import seeded_keys
 from synthlake.lakehouse import local_spark, session
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
 from synthlake.privacy import randomness
 from tests.support import SeededSource, command, quick_fit
@@ -88,7 +89,7 @@ def a_network_trains_on_the_driver():
 
 
 def the_holdout_is_the_same_however_the_files_are_read():
-    table = open_source(SOURCE, CsvSettings(), seeded_keys(0)).table.select(["mortgage"])
+    table = open_source(Session(), SOURCE, CsvSettings(), seeded_keys(0)).table.select(["mortgage"])
     held = table.split(0.3)[1].local()
     assert held.count() == pytest.approx(1800, abs=150)
     assert len(set(held.keys)) == held.count()

@@ -20,6 +20,7 @@ from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, SetupError
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
 from synthlake.tracking import runs as tracking_runs
 from synthlake.tracking.runs import experiment_id
@@ -50,7 +51,7 @@ def test_on_databricks_a_path_that_spark_would_seek_on_dbfs_is_refused(
 def test_a_table_that_refuses_time_travel_is_read_once_under_its_own_id(
     spark, tmp_path, monkeypatch
 ):
-    table, read = DeltaTable.at(str(tmp_path / "masked")), DeltaTable.read
+    table, read = DeltaTable.at(str(tmp_path / "masked"), Session()), DeltaTable.read
     table.write(spark.range(10), "append", "test")
 
     def masked(self, version=None):
@@ -59,7 +60,7 @@ def test_a_table_that_refuses_time_travel_is_read_once_under_its_own_id(
         return read(self)
 
     monkeypatch.setattr(DeltaTable, "read", masked)
-    source = open_source(str(table), CsvSettings(), seeded_keys(0))
+    source = open_source(Session(), str(table), CsvSettings(), seeded_keys(0))
     table.write(spark.range(5), "append", "test")
     assert (source.table.count(), source.id) == (10, table.describe("DETAIL")["id"])
 
@@ -86,7 +87,7 @@ def test_a_launch_that_would_fail_is_refused_before_the_charge(
         quick_fit(
             spark.range(9000), "dpgan", training=training | {"on_workers": True}, budget=budget
         )
-    assert StoredLedger(BudgetSettings(**budget)).entries() == []
+    assert StoredLedger(Session(), BudgetSettings(**budget)).entries() == []
 
 
 def test_a_workers_reports_reach_the_driver_and_its_errors_reach_no_log(spark, capfd):
@@ -144,7 +145,8 @@ def test_runs_go_to_the_experiment_that_a_notebook_has_set(mlflow, monkeypatch):
 def test_the_default_experiment_is_not_where_a_git_folder_of_this_project_goes(spark, monkeypatch):
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "18.1")
     user = spark.sql("SELECT current_user()").first()[0]
-    assert tracking_runs._default_experiment() == f"/Users/{user}/synthlake-runs"
+    monkeypatch.delenv("MLFLOW_EXPERIMENT_ID", raising=False)
+    assert tracking_runs.chosen_experiment(None, Session(spark)) == f"/Users/{user}/synthlake-runs"
 
 
 def test_idle_processes_wait_for_the_first_far_longer_than_nccl_would(monkeypatch):

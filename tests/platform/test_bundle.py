@@ -11,6 +11,7 @@ import yaml
 from databricks.sdk.service.jobs import JobSettings
 
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
 from tests.support import runs
 
 ROOT = Path(__file__).parents[2]
@@ -89,7 +90,7 @@ def run_job(mlflow, customers, tmp_path, monkeypatch):
 
 
 def output(name):
-    return DeltaTable.at(f"main.synthlake.{name}").read()
+    return DeltaTable.at(f"main.synthlake.{name}", Session()).read()
 
 
 def test_synthesize_registers_what_sample_reads_until_the_cap(run_job, mlflow):

@@ -13,7 +13,8 @@ from synthlake.engines import shards
 from synthlake.errors import SetupError
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.workflows import synthesize
+from synthlake.lakehouse.session import Session
+from synthlake.model import fitting
 from tests.support import command, python, quick_fit, runs
 
 JOB = "synthesize --epsilon 4 --holdout 0 --budget bank --staging staging --source"
@@ -22,7 +23,7 @@ JOB = "synthesize --epsilon 4 --holdout 0 --budget bank --staging staging --sour
 def charged():
     return [
         entry.epsilon
-        for entry in StoredLedger(BudgetSettings(name="bank")).entries()
+        for entry in StoredLedger(Session(), BudgetSettings(name="bank")).entries()
         if entry.kind == "fit"
     ]
 
@@ -54,18 +55,18 @@ def test_two_jobs_killed_in_training_and_in_the_write_leave_only_their_charges(m
             python("-m", "synthlake", *writing, 10**8): "written/part-*",
         }
     )
-    assert not any(DeltaTable.at(name).exists() for name in ("./trained", "./written"))
+    assert not any(DeltaTable.at(name, Session()).exists() for name in ("./trained", "./written"))
     assert (list(Path().glob("*_model")), charged()) == ([], [4, 4])
 
     command(" ".join(writing).replace("--staging staging", ""), 500)
     assert os.listdir("staging") == []  # though that job stages nothing, and names no such folder
     command(" ".join(training), "steps=5")
-    assert DeltaTable.at("./written").read().count() == 500
-    assert DeltaTable.at("./trained").exists()
+    assert DeltaTable.at("./written", Session()).read().count() == 500
+    assert DeltaTable.at("./trained", Session()).exists()
     assert (os.listdir("staging"), charged()) == ([], [4] * 4)
     assert not list(Path().glob("synthlake-*"))
     assert len(list(Path().glob("written/part-*"))) == len(
-        DeltaTable.at("./written").read().inputFiles()
+        DeltaTable.at("./written", Session()).read().inputFiles()
     )
     assert sorted(run.info.status for run in runs(mlflow)) == ["FINISHED"] * 2 + ["KILLED"] * 2
 
@@ -73,19 +74,19 @@ def test_two_jobs_killed_in_training_and_in_the_write_leave_only_their_charges(m
 def test_of_two_jobs_with_one_output_the_later_fails_and_spoils_nothing(
     mlflow, customers, monkeypatch
 ):
-    line, fit = f"{JOB} {customers} --output ./made --method privbayes --rows", synthesize.fit
+    line, fit = f"{JOB} {customers} --output ./made --method privbayes --rows", fitting.fit
 
     def overtaken(*arguments):
-        monkeypatch.setattr(synthesize, "fit", fit)
+        monkeypatch.setattr(fitting, "fit", fit)
         command(line, 11)
         first.append(synthlake.load("made_model").digest)
         return fit(*arguments)
 
     first = []
-    monkeypatch.setattr(synthesize, "fit", overtaken)
+    monkeypatch.setattr(fitting, "fit", overtaken)
     with pytest.raises(synthlake.SynthlakeError, match="already exists"):
         command(line, 22)
-    assert DeltaTable.at("./made").read().count() == 11
+    assert DeltaTable.at("./made", Session()).read().count() == 11
     assert ([synthlake.load("made_model").digest], charged()) == (first, [4, 4])
 
 
@@ -98,7 +99,9 @@ def test_staged_rows_go_when_training_fails(spark, customers, tmp_path, monkeypa
 
     monkeypatch.setattr(shards, "write", lost)
     with pytest.raises(SetupError, match="FileNotFoundError"):
-        quick_fit(DeltaTable.at(customers).read(), "dpgan", training={"staging": str(tmp_path)})
+        quick_fit(
+            DeltaTable.at(customers, Session()).read(), "dpgan", training={"staging": str(tmp_path)}
+        )
     assert os.listdir(tmp_path) == ["seen"]
 
 

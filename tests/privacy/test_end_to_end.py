@@ -19,7 +19,7 @@ from synthlake.discovery.probes.numbers import NumberProbe
 from synthlake.methods.pategan import network as pategan
 from synthlake.nn.critic import SmallCritic
 from synthlake.nn.feed import Noise
-from synthlake.privacy import accountant, randomness
+from synthlake.privacy import randomness, rdp
 from synthlake.privacy.ledger import Ledger
 from tests.support import PRIVATE, SeededSource, quick_fit
 
@@ -80,7 +80,7 @@ def replay(method, tmp_path, rows_per_unit=1):
 def taped(original, place, tape, played):
     def call(self, *arguments, **named):
         result = original(self, *arguments, **named)
-        given = np.asarray(arguments[place]).astype(float)
+        given = torch.as_tensor(arguments[place]).cpu().numpy().astype(float)
         if played is None:
             tape.append((original.__qualname__, given, result))
             return result
@@ -175,7 +175,7 @@ def test_reported_epsilon_follows_from_the_noise_that_was_used(method):
     for charge in ledger["charges"]:
         used = charge["details"]
         if charge["mechanism"] == "DP-SGD":
-            divergence += order * accountant.sgd_rho(
+            divergence += order * rdp.sgd_rho(
                 used["rate"], used["multiplier"], used["steps"], order
             )
         elif charge["mechanism"] == "exponential":

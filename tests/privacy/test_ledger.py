@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
 from scipy import integrate, stats
 
 from synthlake.errors import BudgetError
-from synthlake.privacy import accountant, randomness
+from synthlake.privacy import randomness, rdp
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 from synthlake.privacy.training import GradientNoise
 
 
 def test_known_rho_for_epsilon_one():
-    assert Ledger(1, 1e-5).total == pytest.approx(0.03056, rel=1e-3)
+    assert Ledger(Budget(1, 1e-5)).total == pytest.approx(0.03056, rel=1e-3)
 
 
 @given(
@@ -22,25 +24,25 @@ def test_known_rho_for_epsilon_one():
     st.lists(st.floats(0.01, 1), min_size=1, max_size=8),
 )
 def test_spending_everything_reports_the_request_and_no_more(epsilon, delta, parts):
-    ledger = Ledger(epsilon, delta)
+    ledger = Ledger(Budget(epsilon, delta))
     for part in parts:
         ledger.counts("step", np.zeros(1), ledger.total * part / sum(parts))
-    assert epsilon * (1 - 1e-6) < ledger.epsilon <= epsilon
+    assert epsilon * (1 - 1e-6) < ledger.accountant.epsilon <= epsilon
     with pytest.raises(BudgetError):
         ledger.counts("more", np.zeros(1), ledger.total * 1e-6)
 
 
 def test_a_refused_step_draws_no_noise():
-    ledger = Ledger(1, 1e-5)
+    ledger = Ledger(Budget(1, 1e-5))
     for rho in (1.0, -0.001, math.nan):
         with pytest.raises((BudgetError, ValueError)):
             ledger.counts("step", np.zeros(3), rho)
     assert randomness.SOURCE.calls == 0
-    assert ledger.charges == []
+    assert ledger.accountant.charges == []
 
 
 def test_thresholds_cannot_overspend_delta():
-    ledger = Ledger(1, 1e-5)
+    ledger = Ledger(Budget(1, 1e-5))
     ledger.frequent("labels", np.array(["a"]), np.array([5]), 0.001, 0.6, 0)
     with pytest.raises(BudgetError):
         ledger.frequent("labels", np.array(["a"]), np.array([5]), 0.001, 0.6, 0)
@@ -48,7 +50,7 @@ def test_thresholds_cannot_overspend_delta():
 
 @pytest.mark.parametrize("rows_per_unit", [1, 7])
 def test_one_unit_passes_a_threshold_within_its_delta(rows_per_unit):
-    ledger = Ledger(1, 1e-5, rows_per_unit)
+    ledger = Ledger(Budget(1, 1e-5), rows_per_unit)
     sigma, threshold = ledger.sigma(0.01), ledger.threshold(0.01, 0.5)
     noise = np.arange(-5000, 5001)
     chances = np.exp(-(noise**2) / (2 * sigma**2))
@@ -57,7 +59,7 @@ def test_one_unit_passes_a_threshold_within_its_delta(rows_per_unit):
 
 
 def test_real_noise_has_the_charged_spread_in_empty_cells_too(real_noise):
-    ledger = Ledger(1, 1e-5, rows_per_unit=3)
+    ledger = Ledger(Budget(1, 1e-5), rows_per_unit=3)
     noisy = ledger.counts("step", np.zeros(20_000), 0.02)
     assert noisy.std() == pytest.approx(3 / math.sqrt(0.04), rel=0.04)
     assert (noisy == noisy.round()).all()
@@ -71,7 +73,7 @@ def test_system_draws_are_normal_and_do_not_repeat(real_noise):
 
 def test_selection_follows_the_exponential_mechanism():
     rho, scores = 1e-4, np.array([0.0, 50, 100])
-    picks = [Ledger(1, 1e-5).select("step", scores, rho) for _ in range(3000)]
+    picks = [Ledger(Budget(1, 1e-5)).select("step", scores, rho) for _ in range(3000)]
     odds = np.exp(math.sqrt(8 * rho) * scores / 2)
     assert np.bincount(picks) / 3000 == pytest.approx(odds / odds.sum(), abs=0.03)
 
@@ -85,11 +87,11 @@ def test_batches_are_poisson():
 
 
 def test_training_cannot_draw_more_than_was_charged():
-    gradients = Ledger(1, 1e-5).gradient_noise("critic", 0.1, 1)
+    gradients = Ledger(Budget(1, 1e-5)).gradient_noise("critic", 0.1, 1)
     gradients.draw(1, 2)
     with pytest.raises(BudgetError):
         gradients.draw(1, 2)
-    votes = Ledger(1, 1e-5).vote_noise("votes", np.array([3, 3]))
+    votes = Ledger(Budget(1, 1e-5)).vote_noise("votes", np.array([3, 3]))
     votes.draw(1, 3, 0)
     with pytest.raises(BudgetError):
         votes.draw(1, 1, 0)
@@ -97,14 +99,13 @@ def test_training_cannot_draw_more_than_was_charged():
 
 def test_a_customer_in_two_classes_pays_for_both():
     sigmas = [
-        Ledger(1, 1e-5, k).vote_noise("votes", np.array([50, 50, 50])).sigma for k in (1, 2, 9)
+        Ledger(Budget(1, 1e-5), k).vote_noise("votes", np.array([50, 50, 50])).sigma
+        for k in (1, 2, 9)
     ]
     assert np.square(sigmas) / sigmas[0] ** 2 == pytest.approx([1, 2, 3])
 
 
 def test_sgd_cost_matches_numerical_integration_and_the_imported_opacus():
-    from opacus.accountants.analysis.rdp import compute_rdp
-
     rate, sigma, order = 0.03, 2.5, 8.5
 
     def moment(z):
@@ -114,8 +115,43 @@ def test_sgd_cost_matches_numerical_integration_and_the_imported_opacus():
         )
 
     divergence = math.log(integrate.quad(moment, -60, 60, epsabs=1e-13)[0]) / (order - 1)
-    ours = accountant.sgd_rho(rate, sigma, 100, order) * order
+    ours = rdp.sgd_rho(rate, sigma, 100, order) * order
     assert ours == pytest.approx(100 * divergence, rel=1e-4)
     assert ours == pytest.approx(
         compute_rdp(q=rate, noise_multiplier=sigma, steps=100, orders=order)
     )
+
+
+@pytest.mark.filterwarnings("ignore:Optimal order")
+@given(st.floats(1e-4, 10), st.floats(1.1, 500), st.floats(1e-12, 1e-3))
+def test_the_conversion_to_epsilon_is_that_of_opacus(rho, order, delta):
+    theirs, _ = get_privacy_spent(orders=[order], rdp=[order * rho], delta=delta)
+    assert rdp.epsilon(rho, order, delta) == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "delta"),
+    [(0, 1e-9), (-1, 1e-9), (math.nan, 1e-9), (math.inf, 1e-9), (1, 0), (1, 1), (1e-4, 1e-9)],
+)
+def test_an_impossible_budget_is_refused(epsilon, delta):
+    with pytest.raises(BudgetError):
+        Budget(epsilon, delta)
+
+
+def test_a_charge_carries_its_sensitivity_and_the_noise_follows_it():
+    ledger = Ledger(Budget(1, 1e-5), rows_per_unit=3)
+    noisy = ledger.counts("sums", np.zeros(20_000), 0.02, per_row=5)
+    assert ledger.record()["charges"][0]["sensitivity"] == 15
+    assert noisy.std() == pytest.approx(15 / math.sqrt(0.04), rel=0.04)
+
+
+def test_a_branch_shares_the_earlier_charges_and_the_dearer_side_counts():
+    ledger = Ledger(Budget(1, 1e-5))
+    ledger.counts("all rows", np.zeros(1), 0.01)
+    holdout = ledger.branch("holdout")
+    ledger.counts("fit", np.zeros(1), 0.005)
+    with pytest.raises(BudgetError):
+        holdout.counts("score", np.zeros(1), ledger.total - 0.009)
+    holdout.counts("score", np.zeros(1), 0.015)
+    assert ledger.accountant.cost(10).divergence == pytest.approx(10 * 0.025)
+    assert ledger.record()["branches"] == {"holdout": 1}

@@ -32,14 +32,14 @@ from synthlake.engines import frames
 from synthlake.engines.tables import as_table
 from synthlake.errors import DataError
 from synthlake.evaluation.noisy import noisy_auc
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import Source, open_source
-from synthlake.model.fit import fit
+from synthlake.model.fitting import Fitting
 from synthlake.model.plan import Plan
 from synthlake.privacy import randomness
 from synthlake.privacy.ledger import Ledger
-from synthlake.progress import Progress
 from synthlake.report.pages import statement
-from synthlake.workflows.units import typed_rows
+from synthlake.workflows.units import with_types
 from tests.support import SeededSource, brief, command
 
 NEIGHBOURS = int(os.environ.get("SYNTHLAKE_NEIGHBOURS", "0"))
@@ -261,18 +261,17 @@ def leaving(kind, odd=None, place=0):
         made = KINDS[kind][0](folder, odd, place)
         try:
             if isinstance(made, tuple):
-                source = open_source(made[0], CsvSettings(**made[1]), keys)
+                source = open_source(Session(), made[0], CsvSettings(**made[1]), keys)
             else:
-                source = Source("frame", as_table(made, keys), "frame")
-            table = plan.prepare(source.table, keys, source.typed)
+                source = Source(Session(), "frame", as_table(made, keys), "frame")
+            fitting = Fitting.of(plan, source.table, keys, source.typed)
         except DataError:
             return None
-        ledger = plan.ledger()
-        table = typed_rows(source, table, plan, ledger)
-        scoring = copy.deepcopy(ledger)
-        model = fit(table, plan, ledger, Progress(True))
+        fitting = with_types(source, fitting)
+        scoring = fitting.ledger.branch("holdout")  # of the same rows, so that the odd one is in it
+        model = fitting.run()
         rows = model.sampler(200, 0).table()
-        score = noisy_auc(rows, table, "flag", scoring)
+        score = noisy_auc(rows, fitting.table, "flag", scoring)
         model.save(folder / "out")
         parquet.write_table(rows, folder / "out" / "rows.parquet")
         pages = {"statement": statement(model, None, None, score)}

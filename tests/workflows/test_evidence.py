@@ -7,7 +7,8 @@ from synthlake.config import BudgetSettings
 from synthlake.errors import SynthlakeError
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.privacy.ledger import Ledger
+from synthlake.lakehouse.session import Session
+from synthlake.privacy.budget import Budget
 from tests.support import command, runs
 
 COLUMNS = ["age", "job", "credit_score", "mortgage"]
@@ -28,7 +29,10 @@ def test_a_sweep_keeps_what_worked_and_redoes_only_the_rest(mlflow):
     Path("sweep.yml").write_text(SWEEP % "0.05, 8")
     with pytest.raises(SynthlakeError, match=r"2 of 4 fits failed.*too small"):
         command("sweep --config sweep.yml")
-    assert DeltaTable.at("./results").read().where("auc > 0.6 and error is null").count() == 2
+    assert (
+        DeltaTable.at("./results", Session()).read().where("auc > 0.6 and error is null").count()
+        == 2
+    )
 
     Path("sweep.yml").write_text(SWEEP % "2, 8")
     summary = command("sweep --config sweep.yml")
@@ -45,9 +49,9 @@ def test_a_sweep_keeps_what_worked_and_redoes_only_the_rest(mlflow):
         for run in children
         if run.info.status == "FINISHED"
     )
-    ledger = StoredLedger(BudgetSettings(name="bank", cap=1))
+    ledger = StoredLedger(Session(), BudgetSettings(name="bank", cap=1))
     assert {entry.kind for entry in ledger.entries()} == {"sweep"}
-    assert ledger.charge(Ledger(1, 1e-9), "marginals", "run").total.epsilon == 1
+    assert ledger.charge(Budget(1, 1e-9), "marginals", "run").total.epsilon == 1
 
 
 def test_evaluate_takes_any_mix_of_files(mlflow):

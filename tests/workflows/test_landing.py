@@ -14,6 +14,7 @@ from synthlake.config import BudgetSettings
 from synthlake.errors import SynthlakeError
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
 from synthlake.progress import Progress
 from synthlake.tracking import liveness
 from synthlake.tracking.runs import experiment_id, start_run
@@ -44,11 +45,11 @@ def interrupted(owner, name, after=False):
 
 
 def fits():
-    return len(StoredLedger(BudgetSettings(name="files")).entries())
+    return len(StoredLedger(Session(), BudgetSettings(name="files")).entries())
 
 
 def assert_table_and_model_match(mlflow):
-    run = mlflow.get_run(DeltaTable.at("./made").last_note())
+    run = mlflow.get_run(DeltaTable.at("./made", Session()).last_note())
     assert run.info.status == "FINISHED"
     assert run.data.tags["model_digest"] == synthlake.load("made_model").digest
     assert set(os.listdir()) - {".made.lock"} == {"home", "made", "made_model", "rows.csv"}
@@ -110,7 +111,8 @@ def test_a_failure_of_exact_scoring_neither_stops_a_release_nor_shows(mlflow, mo
 def test_only_a_dead_jobs_run_is_closed_and_its_staged_rows_go(mlflow, tmp_path):
     def elsewhere(process, silent_for):
         (tmp_path / f"synthlake-rows-{process * 32}").mkdir()
-        tags = landing.Landing(str(tmp_path / "made"), None, None, str(tmp_path), "job").tags | {
+        output = DeltaTable.at(str(tmp_path / "made"), Session())
+        tags = landing.Landing(output, None, None, str(tmp_path), "job").tags | {
             liveness.HOST: "another",
             liveness.LOCK: "its own",
             liveness.PROCESS: process * 16,
@@ -121,7 +123,7 @@ def test_only_a_dead_jobs_run_is_closed_and_its_staged_rows_go(mlflow, tmp_path)
     dead, busy = elsewhere("a", 3600), elsewhere("b", 30)
     foreign = mlflow.MlflowClient().create_run(experiment_id(None)).info.run_id
     with start_run("here", experiment_id(None)) as own:
-        landing.recover(None, Progress(quiet=True))
+        landing.recover(Session(), None, Progress(quiet=True))
         found = [mlflow.get_run(each).info.status for each in (dead, busy, foreign, own.id)]
     assert found == ["KILLED", "RUNNING", "RUNNING", "RUNNING"]
     assert [path.name for path in tmp_path.glob("synthlake-*")] == [f"synthlake-rows-{'b' * 32}"]

@@ -15,7 +15,9 @@ from synthlake import cli
 from synthlake.config_files import parse_yaml
 from synthlake.errors import BudgetError, DataError, GateError, SynthlakeError
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.workflows import export, synthesize
+from synthlake.lakehouse.session import Session
+from synthlake.model import fitting
+from synthlake.workflows import export
 from tests.support import ALL, command, runs
 
 ODD_NAMES = {
@@ -38,7 +40,7 @@ def bank(rows=4000):
 
 @pytest.fixture(scope="module")
 def source(spark, tmp_path_factory):
-    table = DeltaTable.at(str(tmp_path_factory.mktemp("source") / "bank"))
+    table = DeltaTable.at(str(tmp_path_factory.mktemp("source") / "bank"), Session())
     table.write(spark.createDataFrame(pa.Table.from_pandas(bank())), "append", "test")
     return str(table)
 
@@ -48,9 +50,9 @@ def test_the_main_job_then_sample_then_export(mlflow, catalog, source):
     summary = command(
         f"synthesize {QUICK} --source {source} --output lake.made --model ./model --target select"
     )
-    (run,), output = runs(mlflow), DeltaTable.at("lake.made")
+    (run,), output = runs(mlflow), DeltaTable.at("lake.made", Session())
     made, metrics = output.read(), run.data.metrics
-    assert made.schema == DeltaTable.at(source).read().schema
+    assert made.schema == DeltaTable.at(source, Session()).read().schema
     assert made.count() == pytest.approx(4000, rel=0.1)
     assert output.name == "`lake`.`made`"
     assert [write.note for write in output.writes()] == [run.info.run_id]
@@ -88,7 +90,7 @@ def test_the_main_job_then_sample_then_export(mlflow, catalog, source):
         "--share",
         "select={true: 0.2}",
     )
-    more = DeltaTable.at("./more").read().toArrow().to_pandas()
+    more = DeltaTable.at("./more", Session()).read().toArrow().to_pandas()
     assert (len(more), more["a.b"].min() >= 60, more["select"].sum()) == (50, True, 10)
 
     catalog.sql("ALTER TABLE lake.made SET TBLPROPERTIES ('owned' = 'by risk')")
@@ -107,7 +109,7 @@ def test_the_main_job_then_sample_then_export(mlflow, catalog, source):
     assert f"{metrics['noisy_auc']:.3f}" in statement
     assert "dentifiab" not in statement
 
-    output.write(DeltaTable.at(source).read().limit(1), "append", "someone's real row")
+    output.write(DeltaTable.at(source, Session()).read().limit(1), "append", "someone's real row")
     with pytest.raises(DataError, match="not written by a Synthlake run"):
         command("export --table lake.made --folder again")
 
@@ -178,7 +180,7 @@ def test_a_csv_with_chosen_columns_and_rows_and_overwriting(mlflow):
     )
     assert sorted(os.listdir()) == ["bank.csv", "job.yml"]
     command(f"synthesize --config job.yml {QUICK} --rows 300")
-    made = DeltaTable.at("./made").read()
+    made = DeltaTable.at("./made", Session()).read()
     assert (made.dtypes, made.count(), made.where("a_b < 400").count()) == (
         [("a.b", "bigint"), ("a_b", "double")],
         300,
@@ -199,7 +201,7 @@ def test_a_missed_gate_or_a_crash_keeps_the_charge_and_leaves_nothing(mlflow, so
     )
     with pytest.raises(GateError, match=r"below its gate of 0.99"):
         command(f"synthesize --config job.yml {QUICK}")
-    monkeypatch.setattr(synthesize, "fit", lambda *_: int("SECRET"))
+    monkeypatch.setattr(fitting, "fit", lambda *_: int("SECRET"))
     with pytest.raises(ValueError, match="SECRET"):
         command(f"synthesize --config job.yml {QUICK}")
     with pytest.raises(BudgetError, match=r"spent ε = 7\.\d+ of its cap of 8"):
@@ -265,14 +267,14 @@ def test_a_view_is_read_once(mlflow, spark):
 
 
 def test_a_source_is_pinned_and_keeps_its_budget_through_a_rename(mlflow, spark, monkeypatch):
-    table, fit = DeltaTable.at("./first"), synthesize.fit
+    table, fit = DeltaTable.at("./first", Session()), fitting.fit
     table.write(spark.range(3000).selectExpr("'old' AS kind"), "append", "test")
 
     def write_then_fit(*arguments):
         table.write(spark.range(3000).selectExpr("'new' AS kind"), "overwrite", "test")
         return fit(*arguments)
 
-    monkeypatch.setattr(synthesize, "fit", write_then_fit)
+    monkeypatch.setattr(fitting, "fit", write_then_fit)
     command(f"synthesize {QUICK} --source ./first --output ./made --holdout 0")
     assert set(synthlake.load("made_model").sample(50)["kind"]) == {"old"}
     Path("first").rename("second")
@@ -292,7 +294,9 @@ def test_inspect_writes_a_working_config_with_nothing_private_in_it(mlflow):
 
 def test_the_demo(mlflow):
     summary = command("demo --rows 15000 --method privbayes")
-    assert DeltaTable.at("out/demo/synthetic").read().columns == list(synthlake.simulated_bank(1))
+    assert DeltaTable.at("out/demo/synthetic", Session()).read().columns == list(
+        synthlake.simulated_bank(1)
+    )
     assert {"Table", "Model", "MLflow run", "Guarantee"} <= set(summary)
     assert "Dry run" in command("synthesize --dry-run --config", CONF / "demo.yml")
     assert "Dry run" in command(
@@ -310,7 +314,7 @@ def test_the_real_bank_marketing_table(mlflow, data):
 
 def test_rules_and_a_unit_through_the_command_line(mlflow, spark):
     rows = bank(9000).assign(customer=lambda frame: frame.index // 3)
-    DeltaTable.at("./rows").write(
+    DeltaTable.at("./rows", Session()).write(
         spark.createDataFrame(pa.Table.from_pandas(rows)), "append", "test"
     )
     Path("job.yml").write_text(
@@ -320,7 +324,7 @@ def test_rules_and_a_unit_through_the_command_line(mlflow, spark):
         f"synthesize --config job.yml {QUICK} --source ./rows --output ./made --target select",
         *["--unit", "customer", "--max-rows-per-unit", "2"],
     )
-    made = DeltaTable.at("./made").read().toArrow().to_pandas()
+    made = DeltaTable.at("./made", Session()).read().toArrow().to_pandas()
     assert "customer (customer, up to 2 rows each)" in summary["Guarantee"]
     assert len(made) == pytest.approx(6000, rel=0.15)
     assert made["customer"].is_unique

@@ -11,13 +11,11 @@ from synthlake.audit import bounds
 from synthlake.audit.common import RISK, Finding, Runner, plan_for
 from synthlake.config import AuditSettings
 from synthlake.domain.features import Numbers
-from synthlake.engines.local import LocalTable
-from synthlake.errors import TooSmallError
-from synthlake.model.fit import fit
+from synthlake.domain.table import Batch
+from synthlake.errors import RepeatsError, TooSmallError
+from synthlake.model.fitting import Fitting
 from synthlake.model.model import Model
-from synthlake.model.plan import Plan
 from synthlake.privacy import randomness
-from synthlake.progress import Progress
 
 DEFAULT_RUNS = 250  # a side: each is a whole fit and a sample, and more would add little
 BATCH = 25
@@ -58,9 +56,8 @@ def one_run(settings: AuditSettings) -> Finding:
     included = randomness.uniform(count) < 0.5
     labels = np.flatnonzero(included)
     declare = {"canary": {"categories": list(range(count))}, "flag": {"categories": [0, 1]}}
-    model = _fit(
-        pa.table({"canary": labels, "flag": labels % 2}), plan_for(settings, declare=declare)
-    )
+    rows = pa.table({"canary": labels, "flag": labels % 2})
+    model = Fitting.of(plan_for(settings, declare=declare), rows).run()
     made = np.bincount(model.sampler(50 * count, 0).table()["canary"], minlength=count)
     score = sum(
         seen / (seen.std() or 1) for seen in (made, model.domain.features[0].weights[:count])
@@ -72,13 +69,6 @@ def one_run(settings: AuditSettings) -> Finding:
         for hits in (right, 2 * half)
     )
     return Finding("one run, many canaries", found, ceiling)
-
-
-def _fit(rows: pa.Table, plan: Plan) -> Model:
-    keys = plan.keys()
-    return fit(
-        plan.prepare(LocalTable.keyed(rows, keys), keys), plan, plan.ledger(), Progress(quiet=True)
-    )
 
 
 def _observe_batch(settings: AuditSettings, declared: bool, batch: tuple[int, int]) -> np.ndarray:
@@ -96,8 +86,8 @@ def _observe_batch(settings: AuditSettings, declared: bool, batch: tuple[int, in
     observed = np.zeros((runs, FEATURES))
     for row in observed:
         try:
-            seen = _observe(_fit(rows, plan))[:FEATURES]
-        except TooSmallError:
+            seen = _observe(Fitting.of(plan, rows).run())[:FEATURES]
+        except (TooSmallError, RepeatsError):
             continue  # a refusal is an outcome too
         row[: len(seen)] = seen
     return observed
@@ -107,7 +97,7 @@ def _observe(model: Model) -> np.ndarray:
     """What the attacker reads: the output's rows, the domain, and the size of the weights."""
     domain = model.domain
     (batch,) = model.sampler(200, 0).table().to_batches()
-    codes = domain.encode(batch).codes.clip(max=1)
+    codes = domain.encode(Batch(batch)).codes.clip(max=1)
     seen: list[Any] = [
         [domain.rows, domain.rows % 2],
         np.bincount(codes @ 2 ** np.arange(codes.shape[1]), minlength=8),

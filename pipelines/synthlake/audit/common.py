@@ -29,7 +29,7 @@ def plan_for(
 ) -> Plan:
     """The audited method, with those of the `preset` options that it has, and then the user's."""
     method = methods.find(settings.method)
-    if not method.PRIVATE:
+    if not method.TRAITS.private:
         raise ConfigError(
             f"{settings.method!r} claims no ε, so there is none to audit. Use evaluate."
         )

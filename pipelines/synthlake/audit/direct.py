@@ -90,16 +90,16 @@ def judge(scores: np.ndarray, included: np.ndarray, delta: float) -> Finding:
 def score(plan: Plan, included: bool) -> float:
     """One fit, and the log of how much likelier its releases are with the canary than without."""
     assert plan.budget
-    recorder = Recorder(*plan.budget)
+    recorder = Recorder(plan.budget)
     _fit(plan, WITH if included else WITHOUT, recorder)
     seen = {release.step for release in recorder.transcript}
-    if not seen or any(charge.step not in seen for charge in recorder.charges):
+    if not seen or any(charge.step not in seen for charge in recorder.accountant.charges):
         raise SynthlakeError(
             f"The audit cannot see the releases of {plan.settings.method!r}. A method must add "
             "its noise through the ledger, or the `add` of a mechanism that the ledger gave it."
         )
     # Both tables are replayed. The fit's own exact values would give away its secret batches.
-    absent, present = (Replayer(*plan.budget, recorder.transcript) for _ in range(2))
+    absent, present = (Replayer(plan.budget, recorder.transcript) for _ in range(2))
     _fit(plan, WITHOUT, absent)
     _fit(plan, WITH, present)
     return float(np.nan_to_num(present.log_likelihood - absent.log_likelihood))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 from synthlake.privacy.training import GradientNoise, VoteNoise
 
@@ -30,12 +31,12 @@ class Release:
 class Recorder(Ledger):
     """The real mechanisms, with each result noted."""
 
-    def __init__(self, epsilon: float, delta: float) -> None:
-        super().__init__(epsilon, delta)
+    def __init__(self, budget: Budget) -> None:
+        super().__init__(budget)
         self.transcript: list[Release] = []
 
-    def counts(self, step: str, exact: np.ndarray, rho: float) -> np.ndarray:
-        noisy = super().counts(step, exact, rho)
+    def counts(self, step: str, exact: np.ndarray, rho: float, per_row: float = 1) -> np.ndarray:
+        noisy = super().counts(step, exact, rho, per_row)
         self.transcript.append(Release(step, noisy.copy()))
         if self.remaining < SPENT * self.total:
             raise Finished
@@ -68,15 +69,15 @@ class Recorder(Ledger):
 class Replayer(Ledger):
     """Answers a fit from a transcript, and adds up how likely this table makes those answers."""
 
-    def __init__(self, epsilon: float, delta: float, transcript: list[Release]) -> None:
-        super().__init__(epsilon, delta)
+    def __init__(self, budget: Budget, transcript: list[Release]) -> None:
+        super().__init__(budget)
         self.log_likelihood = 0.0  # up to a constant that is the same for every table
         self._coming = deque(transcript)
 
-    def counts(self, step: str, exact: np.ndarray, rho: float) -> np.ndarray:
-        super().counts(step, np.empty(0), rho)  # charged, with no cell to draw noise for
+    def counts(self, step: str, exact: np.ndarray, rho: float, per_row: float = 1) -> np.ndarray:
+        super().counts(step, np.empty(0), rho, per_row)  # charged, with no cell to draw noise for
         noisy = self._next(step)
-        self._weigh(noisy, exact, self.sigma(rho))
+        self._weigh(noisy, exact, per_row * self.sigma(rho))
         return noisy.copy()
 
     def frequent(
@@ -99,7 +100,8 @@ class Replayer(Ledger):
     def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
         super().select(step, scores, rho, per_row)
         choice = self._next(step)
-        logits = scores * self.charges[-1].details["epsilon"] / (2 * per_row)
+        epsilon = self.accountant.charges[-1].details["epsilon"]
+        logits = scores * epsilon / (2 * per_row)
         self._note(
             logits[choice] - np.logaddexp.reduce(logits) if choice < len(scores) else -math.inf
         )

@@ -18,9 +18,9 @@ from synthlake.discovery.probes.labels import LABEL_SHARE, FreshProbe, LabelProb
 from synthlake.discovery.probes.numbers import NumberProbe
 from synthlake.domain.domain import Domain
 from synthlake.domain.features import OTHER, Feature, Labels
-from synthlake.domain.table import Table
+from synthlake.domain.table import Batch, Table
 from synthlake.errors import DataError, TooSmallError
-from synthlake.privacy.ledger import Releaser
+from synthlake.privacy.mechanisms import Mechanisms
 
 Probe = LabelProbe | NumberProbe | FreshProbe
 
@@ -35,7 +35,7 @@ REMEDY = "Declare categories and bounds, use fewer columns, or raise ε."
 
 def discover(
     table: Table,
-    ledger: Releaser,
+    ledger: Mechanisms,
     declared: Mapping[str, Declared],
     target: str | None = None,
 ) -> Domain:
@@ -124,13 +124,13 @@ def _find_labels(probes: list[tuple[LabelProbe, list[Any], Allowance]], common: 
             probe.look_closer(common, rho / common.rho)
 
 
-def _count(columns: list[int], counters: list[Counter], batch: pa.RecordBatch) -> list[Any]:
+def _count(columns: list[int], counters: list[Counter], batch: Batch) -> list[Any]:
     pairs = zip(columns, counters, strict=True)
     return [len(batch), *(counter(batch.column(column)) for column, counter in pairs)]
 
 
 def _allowance(
-    ledger: Releaser,
+    ledger: Mechanisms,
     count: int,
     probes: Sequence[Probe],
     weights: list[float],

@@ -16,7 +16,7 @@ from synthlake.discovery import roles
 from synthlake.discovery.probes.common import Allowance
 from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
-from synthlake.domain.table import Table
+from synthlake.domain.table import Batch, Table
 
 POOLED = 0.9  # a text column with this share of rare labels may be an identifier
 TRACKED = 100_000  # about how many of a column's values are followed to see if they repeat
@@ -49,7 +49,7 @@ def settle_roles(
     if not unclear:
         return features
     asked = [schema.names[features[index].column] for index in unclear]
-    count = partial(_count, len(asked), math.ceil(allowance.rows / TRACKED))
+    count = partial(_count, math.ceil(allowance.rows / TRACKED))
     for index, name, (shapes, values, rows) in zip(
         unclear, asked, table.select(asked).total(count), strict=True
     ):
@@ -91,9 +91,9 @@ def _fresh(feature: Feature, role: Role) -> Fresh:
     )
 
 
-def _count(columns: int, stride: int, batch: pa.RecordBatch) -> list[Any]:
+def _count(stride: int, batch: Batch) -> list[Any]:
     counted = []
-    for column in batch.columns[:columns]:
+    for column in batch.columns:
         found = column.drop_null().value_counts()
         values, counts = found.field("values"), found.field("counts").to_numpy()
         # Chosen by value, so that a followed value is followed in every batch.

@@ -21,13 +21,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from synthlake.config import Declared
 from synthlake.discovery import keys
 from synthlake.discovery.keys import Hint
-from synthlake.domain.table import Table
-from synthlake.errors import ConfigError
+from synthlake.domain.table import Batch, Table
+from synthlake.errors import RepeatsError
 from synthlake.privacy.ledger import Ledger
 
 STEP = "rows to a customer"
@@ -84,7 +83,7 @@ def require_one_row_each(table: Table, ledger: Ledger, declared: Mapping[str, De
     rho = ledger.total * min(max(share, LEAST_SHARE), MOST_SHARE)
     likeliest = ledger.select(STEP, found, rho) if len(hints) > 1 else 0
     if ledger.counts(STEP, found[[likeliest]], rho)[0] > SURE * ledger.sigma(rho):
-        raise ConfigError(
+        raise RepeatsError(
             f"Values of {list(hints)[likeliest]!r} repeat as a customer's id would, so one "
             "customer may have many rows. ε per row would not protect them, even with that column "
             "left out. Name the customer column with `unit` and a cap with `max_rows_per_unit`, "
@@ -100,7 +99,7 @@ def margins(table: Table, hints: Mapping[str, Hint], stride: int) -> np.ndarray:
     return np.array([math.floor(_margin(hint, rows, stride, *kinds)) for hint, kinds in pairs])
 
 
-def _tally(hints: list[Hint], stride: int, batch: pa.RecordBatch) -> list[Any]:
+def _tally(hints: list[Hint], stride: int, batch: Batch) -> list[Any]:
     def followed(values: np.ndarray, counts: np.ndarray) -> Tally:
         # Chosen by value, so that a value is followed in every batch, and with its neighbour.
         kept = pd.util.hash_array(values // keys.ROUND) % np.uint64(stride) == 0
@@ -108,7 +107,7 @@ def _tally(hints: list[Hint], stride: int, batch: pa.RecordBatch) -> list[Any]:
 
     tallies = [
         [followed(*counted) for counted in keys.by_kind(column, hint)]
-        for column, hint in zip(batch.columns, hints, strict=False)
+        for column, hint in zip(batch.columns, hints, strict=True)
     ]
     return [len(batch), *tallies]
 

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from synthlake.columns import dates
 from synthlake.columns.parsing import PLACE, TYPES, held_by, matches, shapes_of, tidy
-from synthlake.domain.table import Table
+from synthlake.domain.table import Batch, Table
 from synthlake.errors import DataError, TooSmallError
-from synthlake.privacy.ledger import Releaser
+from synthlake.privacy.mechanisms import Mechanisms
 
 SHARE, MOST_SHARE = 0.03, 0.2  # of the budget, for all columns together; more on a small table
 COUNT_SHARE = 0.005  # for the row count, and again for the centuries of all date columns
@@ -31,7 +31,9 @@ _TWO_WAYS = {
 }
 
 
-def infer_types(table: Table, ledger: Releaser, given: Mapping[str, str | None]) -> dict[str, str]:
+def infer_types(
+    table: Table, ledger: Mechanisms, given: Mapping[str, str | None]
+) -> dict[str, str]:
     """A key of TYPES for each column that has none in `given`."""
     names = table.schema.names
     found = {name: kind for name in names if (kind := given.get(name))}
@@ -53,7 +55,7 @@ def infer_types(table: Table, ledger: Releaser, given: Mapping[str, str | None])
 
 
 def require_centuries(
-    table: Table, ledger: Releaser, kinds: Mapping[str, str], last_years: Mapping[str, int]
+    table: Table, ledger: Mechanisms, kinds: Mapping[str, str], last_years: Mapping[str, int]
 ) -> None:
     """Refuse a date column in which a clear number of two-digit years fit either century."""
     names = [
@@ -79,7 +81,7 @@ def _distinct(column: pa.Array) -> tuple[pa.Array, np.ndarray]:
     return counted.field("values"), counted.field("counts").to_numpy()
 
 
-def _count_shapes(columns: list[int], batch: pa.RecordBatch) -> list[Any]:
+def _count_shapes(columns: list[int], batch: Batch) -> list[Any]:
     counted: list[Any] = [len(batch)]
     for column in map(batch.column, columns):
         values, rows = _distinct(column)
@@ -89,9 +91,9 @@ def _count_shapes(columns: list[int], batch: pa.RecordBatch) -> list[Any]:
     return counted
 
 
-def _count_open_years(kinds: list[str], batch: pa.RecordBatch) -> list[np.ndarray]:
+def _count_open_years(kinds: list[str], batch: Batch) -> list[np.ndarray]:
     counted = []
-    for kind, column in zip(kinds, batch.columns, strict=False):
+    for kind, column in zip(kinds, batch.columns, strict=True):
         values, rows = _distinct(column)
         short = pc.invert(matches(values, r"\d{4}\D.*")).to_numpy(zero_copy_only=False)
         is_open = dates.has_open_century(held_by(tidy(values.filter(short)), kind), kind)

@@ -12,7 +12,7 @@ from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
 from synthlake.domain.layout import Layout, Rows, group_by_weight, group_in_order
 from synthlake.domain.modes import Modes, with_modes
-from synthlake.domain.table import Table
+from synthlake.domain.table import Batch, Table
 
 WIDE = 32  # from this many numeric features on, their mixtures are fitted in parallel
 MAX_CLASSES = 12
@@ -85,8 +85,8 @@ class Domain:
             classes=np.zeros(1, np.int64) if target is None else _classes(features[target]),
         )
 
-    def encode(self, batch: pa.RecordBatch) -> Rows:
-        """Columns go by position; one more, after the schema's, holds each row's unit."""
+    def encode(self, batch: Batch) -> Rows:
+        """Each row's codes."""
         codes = np.empty((len(batch), len(self.features)), np.int16, order="F")
         offsets = []
         for index, feature in enumerate(self.features):
@@ -96,8 +96,8 @@ class Domain:
                 offsets.append(offset)
             else:
                 codes[:, index] = feature.codes[feature.cells(column)]
-        units = batch.columns[-1].to_numpy() if batch.num_columns > len(self.schema) else None
-        return Rows(codes, np.array(offsets, np.float32).reshape(len(offsets), len(batch)).T, units)
+        within_modes = np.array(offsets, np.float32).reshape(len(offsets), len(batch)).T
+        return Rows(codes, within_modes, batch.units)
 
     def decode(self, rows: Rows, rng: np.random.Generator) -> pa.RecordBatch:
         with_offset = [i for i, feature in enumerate(self.features) if isinstance(feature, Modes)]

@@ -1,17 +1,41 @@
 """What the domain asks of an engine: passes over rows whose results add up."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
+import numpy as np
 import pyarrow as pa
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of a table. Its columns are in the schema's order, and go by position."""
+
+    rows: pa.RecordBatch
+    units: np.ndarray | None = None  # each row's unit, where rows share units
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def columns(self) -> list[pa.Array]:
+        """The rows' columns."""
+        return self.rows.columns
+
+    def column(self, place: int) -> pa.Array:
+        """The column at a place in the schema."""
+        return self.rows.column(place)
+
+
 class Table(Protocol):
+    """A table in either engine."""
+
     @property
     def schema(self) -> pa.Schema: ...
 
-    def total[T](self, count: Callable[[pa.RecordBatch], T]) -> T:
-        """Apply `count` to every batch and `add` the results. Columns go by position."""
+    def total[T](self, count: Callable[[Batch], T]) -> T:
+        """Apply `count` to every batch and `add` the results."""
 
     def map[T, R](self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Run tasks that read no rows, in parallel where the engine can."""

@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 from synthlake.config import TrainingSettings
 from synthlake.contract import Reporter, Training, Weights
 from synthlake.domain.layout import Layout, Rows
-from synthlake.domain.table import Table
+from synthlake.domain.table import Batch, Table
 
-Encoder = Callable[[pa.RecordBatch], Rows]
+Encoder = Callable[[Batch], Rows]
 KeySource = Callable[[int], np.ndarray]
 BATCH_ROWS = 2**17
 
@@ -56,7 +56,7 @@ class Engine(Table, Protocol):
     def local(self) -> "InProcess":
         """The table in this process, with its keys. Split first, so that the rows are few."""
 
-    def gather[T](self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+    def gather[T](self, convert: Callable[[Batch], T]) -> list[T]:
         """Bring converted batches to this process. Split first, so that they are few."""
 
     def is_empty(self) -> bool: ...

@@ -13,7 +13,7 @@ from synthlake.columns import parsing, types
 from synthlake.config import TrainingSettings
 from synthlake.contract import Reporter, Weights
 from synthlake.domain.layout import Rows
-from synthlake.domain.table import add
+from synthlake.domain.table import Batch, add
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
 
 
@@ -31,7 +31,7 @@ class LocalTable:
     def schema(self) -> pa.Schema:
         return self.rows.schema
 
-    def total[T](self, count: Callable[[pa.RecordBatch], T]) -> T:
+    def total[T](self, count: Callable[[Batch], T]) -> T:
         return reduce(add, map(count, self._batches()))
 
     def map[T, R](self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -44,7 +44,7 @@ class LocalTable:
     def select(self, names: Sequence[str]) -> Self:
         return replace(self, rows=self.rows.select(names))
 
-    def gather[T](self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+    def gather[T](self, convert: Callable[[Batch], T]) -> list[T]:
         return [convert(batch) for batch in self._batches()]
 
     def by_null(self, column: str) -> tuple[Self, Self]:
@@ -85,13 +85,12 @@ class LocalTable:
         stirred = (keys ^ (keys >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         return replace(self, rows=self.rows.filter(mask), keys=stirred.view(np.int64))
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def _batches(self) -> Iterator[Batch]:
         """At least one batch, even of no rows."""
         for start in range(0, len(self.rows) or 1, BATCH_ROWS):
             columns = list(map(types.joined, self.rows.slice(start, BATCH_ROWS).columns))
-            if self.by_unit:
-                columns.append(pa.array(self.keys[start : start + BATCH_ROWS]))
-            yield pa.record_batch(columns, names=[f"c{i}" for i in range(len(columns))])
+            rows = pa.record_batch(columns, names=[f"c{i}" for i in range(len(columns))])
+            yield Batch(rows, self.keys[start : start + BATCH_ROWS] if self.by_unit else None)
 
 
 def _one_spelling(units: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
@@ -15,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from synthlake.columns import parsing, types
 from synthlake.config import TrainingSettings
 from synthlake.contract import Reporter, Weights
-from synthlake.domain.table import add
+from synthlake.domain.table import Batch, add
 from synthlake.engines import distributor, shards
 from synthlake.engines.engine import BATCH_ROWS, Encoder, KeySource, Launch
 from synthlake.engines.local import LocalTable
@@ -53,8 +54,8 @@ class SparkTable:
         keyed = frame.select("*", key).toDF(*names, "key")
         return cls(keyed.withColumns({name: F.make_valid_utf8(name) for name in text}), schema)
 
-    def total[T](self, count: Callable[[pa.RecordBatch], T]) -> T:
-        def sum_up(batches: Iterable[pa.RecordBatch]) -> Iterator[T]:
+    def total[T](self, count: Callable[[Batch], T]) -> T:
+        def sum_up(batches: Iterable[Batch]) -> Iterator[T]:
             counted = map(count, batches)
             for first in counted:
                 yield reduce(add, counted, first)
@@ -81,7 +82,7 @@ class SparkTable:
         frame = kept.toDF(*(f"c{index}" for index in range(len(names))), "key")
         return replace(self, frame=frame, schema=pa.schema(map(self.schema.field, names)))
 
-    def gather[T](self, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+    def gather[T](self, convert: Callable[[Batch], T]) -> list[T]:
         return [convert(self._no_rows()), *self._run(lambda batches: map(convert, batches))]
 
     def by_null(self, column: str) -> tuple[Self, Self]:
@@ -108,7 +109,7 @@ class SparkTable:
             *columns, keys = self.frame.toArrow().columns
         return LocalTable(pa.table(columns, schema=self.schema), keys.to_numpy(), self.by_unit)
 
-    def stream[T](self, convert: Callable[[pa.RecordBatch], T]) -> Iterator[T]:
+    def stream[T](self, convert: Callable[[Batch], T]) -> Iterator[T]:
         """As `gather`, with one task's worth on the driver at a time."""
         yield convert(self._no_rows())
         yield from _streamed(self._results(lambda batches: map(convert, batches)))
@@ -150,19 +151,19 @@ class SparkTable:
         # Hashed again, so that the next split does not depend on this one.
         return replace(self, frame=self.frame.where(condition).withColumn("key", F.xxhash64("key")))
 
-    def _no_rows(self) -> pa.RecordBatch:
-        kinds = self.schema.types + [pa.int64()] * self.by_unit
-        return pa.record_batch({f"c{i}": pa.array([], kind) for i, kind in enumerate(kinds)})
+    def _no_rows(self) -> Batch:
+        columns = {f"c{i}": pa.array([], kind) for i, kind in enumerate(self.schema.types)}
+        return Batch(pa.record_batch(columns), np.zeros(0, np.int64) if self.by_unit else None)
 
-    def _run[T](self, work: Callable[[Iterable[pa.RecordBatch]], Iterable[T]]) -> Iterator[T]:
+    def _run[T](self, work: Callable[[Iterable[Batch]], Iterable[T]]) -> Iterator[T]:
         with hidden_errors():
             results = self._results(work).collect()
         return (unpack(row.result) for row in results)
 
-    def _results(self, work: Callable[[Iterable[pa.RecordBatch]], Iterable[Any]]) -> DataFrame:
+    def _results(self, work: Callable[[Iterable[Batch]], Iterable[Any]]) -> DataFrame:
         def task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             with threadpool_limits(1):
-                for result in work(_enlarged(batches)):
+                for result in work(map(_with_units, _enlarged(batches))):
                     yield pa.record_batch({"result": [pack(result)]})
 
         frame = self.frame if self.by_unit else self.frame.drop("key")
@@ -188,6 +189,12 @@ def _streamed(results: DataFrame) -> Iterator[Any]:
 
 def _is_one_machine(spark: SparkSession) -> bool:
     return bool(re.fullmatch(r"local(\[.*)?", setting(spark, "spark.master") or ""))
+
+
+def _with_units(rows: pa.RecordBatch) -> Batch:
+    if "key" not in rows.schema.names:
+        return Batch(rows)
+    return Batch(rows.drop_columns("key"), rows["key"].to_numpy())
 
 
 def _enlarged(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -22,6 +22,8 @@ def seeded_keys(seed: int) -> KeySource:
 
 def as_table(data: Any, draw_keys: KeySource) -> Engine:
     """A pandas, Polars or Spark DataFrame or an Arrow table, with a key for each row."""
+    if hasattr(type(data), "in_units"):  # already a table of either engine
+        return data
     if isinstance(data, pd.DataFrame):
         require_distinct([str(name) for name in data.columns])
         return LocalTable.keyed(frames.to_arrow(data, own_places=False), draw_keys)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from synthlake.distance.view import View
+from synthlake.domain.table import Batch
 from synthlake.engines.engine import Engine
 from synthlake.evaluation.use import FOLDS, Task
 from synthlake.measures import trees
@@ -69,14 +70,14 @@ def _histograms(
     model: lightgbm.Booster,
     middle: float,
     edges: list[np.ndarray],
-    batch: pa.RecordBatch,
+    batch: Batch,
 ) -> list[np.ndarray]:
     return [
         np.bincount(2 * np.searchsorted(cuts, score) + side, minlength=2 * BINS + 2)
         .reshape(-1, 2)
         .T
         for cuts, side, score in zip(
-            edges, *_sides(task, model, middle, view.matrix(batch)), strict=True
+            edges, *_sides(task, model, middle, view.matrix(batch.rows)), strict=True
         )
     ]
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from synthlake.distance.neighbours import Nearest, nearest
 from synthlake.distance.view import View
+from synthlake.domain.table import Batch
 from synthlake.engines.engine import Engine, at_most
 from synthlake.measures.score import Score, around, auc_score, share
 
@@ -132,9 +132,9 @@ def _search(
 
 
 def _search_batch(
-    view: View, searches: list[Search], hashes: list[np.ndarray], batch: pa.RecordBatch
+    view: View, searches: list[Search], hashes: list[np.ndarray], batch: Batch
 ) -> list[Any]:
-    among = view.matrix(batch)
+    among = view.matrix(batch.rows)
     held = _hashes(among) if hashes else np.zeros(0)
     return [[search.run(view, among) for search in searches], [np.isin(h, held) for h in hashes]]
 

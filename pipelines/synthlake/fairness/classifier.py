@@ -31,7 +31,7 @@ from synthlake.engines.tables import (
 )
 from synthlake.errors import DataError
 from synthlake.model import storage
-from synthlake.privacy.ledger import NoGuarantee
+from synthlake.privacy.mechanisms import NoGuarantee
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Literal, Self
 
 from synthlake.errors import BudgetError
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.composition import Cost, Guarantee, RenyiFilter, plain_sum
-from synthlake.privacy.ledger import Ledger
 
 FORMAT = 2
 MOST_FITS_COUNTED = 10_000
@@ -106,8 +106,8 @@ class Account:
         left = None if cap is None else cap - self.summed.epsilon
         return replace(self, cap=cap, filter=self.filter or RenyiFilter.for_cap(left, delta))
 
-    def with_fit(self, ledger: Ledger, cap: float | None) -> Self:
-        """After a fit that spends all of `ledger`, and whose settings give `cap`.
+    def with_fit(self, budget: Budget, cap: float | None) -> Self:
+        """After a fit that spends all of `budget`, and whose settings give `cap`.
 
         Raises BudgetError if the fit would raise the stored cap, or pass it.
         """
@@ -116,23 +116,23 @@ class Account:
                 f"The budget {self.name!r} has a cap of {self.cap:g}, and a fit cannot raise it "
                 f"to {cap:g}. Leave the cap out, or raise it with `synthlake budget --cap`."
             )
-        capped = self.with_cap(cap or self.cap, ledger.delta)
-        after = capped._with_more(ledger, 1)
+        capped = self.with_cap(cap or self.cap, budget.delta)
+        after = capped._with_more(budget, 1)
         if not after.allows(after.total):
             raise BudgetError(
                 f"The budget {self.name!r} has spent ε = {self.total.epsilon:.3g} of its cap of "
-                f"{capped.cap:g}, so a fit at ε = {ledger.limit:g} is refused. Sample the saved "
+                f"{capped.cap:g}, so a fit at ε = {budget.epsilon:g} is refused. Sample the saved "
                 "model, which is free, or see `synthlake budget`."
             )
         return after
 
-    def fits_left(self, ledger: Ledger) -> int:
-        """How many more fits that spend all of `ledger` the cap allows, up to MOST_FITS_COUNTED."""
+    def fits_left(self, budget: Budget) -> int:
+        """How many more fits that spend all of `budget` the cap allows, up to MOST_FITS_COUNTED."""
 
         def is_refused(fits: int) -> bool:
-            return not self.allows(self._with_more(ledger, fits).total)
+            return not self.allows(self._with_more(budget, fits).total)
 
         return bisect_left(range(1, MOST_FITS_COUNTED + 1), True, key=is_refused)
 
-    def _with_more(self, ledger: Ledger, fits: int) -> Self:
-        return replace(self, costs=self.costs + (ledger.full_cost(self.renyi_filter.order),) * fits)
+    def _with_more(self, budget: Budget, fits: int) -> Self:
+        return replace(self, costs=self.costs + (budget.full_cost(self.renyi_filter.order),) * fits)

@@ -4,7 +4,6 @@ A fit is charged in full before it starts, so one that dies midway stays charged
 having spent another amount gets a second entry, which corrects the first.
 """
 
-import copy
 import math
 import random
 import re
@@ -19,8 +18,8 @@ from synthlake.config import DEFAULT_DELTA, BudgetSettings
 from synthlake.errors import BudgetError, SynthlakeError, system_cause
 from synthlake.lakehouse.accounts import FORMAT, Account, Entry
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.lakehouse.session import get_session, home, on_databricks
-from synthlake.privacy.composition import Cost
+from synthlake.lakehouse.session import Session, home, on_databricks
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 
 # January's and February's files may hold the same customers, and nothing in them says so.
@@ -53,35 +52,18 @@ def default_name(source_id: str) -> str:
 
 @dataclass
 class Spending:
-    """A fit that has been charged, and the ledgers that record what it really spends."""
+    """A fit that has been charged. The account is corrected when the fit ends."""
 
     account: Account
-    ledgers: list[Ledger]
-
-    def branch(self) -> Ledger:
-        """A ledger for units that the fit does not read from now on, such as a holdout's.
-
-        The two hold different people, so each may spend all that is left, and the larger counts.
-        """
-        self.ledgers.append(copy.deepcopy(self.ledgers[0]))
-        return self.ledgers[-1]
-
-    @property
-    def cost(self) -> Cost:
-        costs = [ledger.cost(self.account.renyi_filter.order) for ledger in self.ledgers]
-        return replace(
-            max(costs, key=lambda cost: cost.guarantee.epsilon),
-            divergence=max(cost.divergence or 0 for cost in costs),
-        )
 
 
 class StoredLedger:
     """One budget in the ledger table. Every change is one commit, safe against racing jobs."""
 
-    def __init__(self, settings: BudgetSettings, source_id: str = "") -> None:
+    def __init__(self, session: Session, settings: BudgetSettings, source_id: str = "") -> None:
         self.name, self.cap = settings.name or default_name(source_id), settings.cap
         default = "synthlake_ledger" if on_databricks() else str(home() / "ledger")
-        self.table = DeltaTable.at(settings.ledger or default)
+        self.table = DeltaTable.at(settings.ledger or default, session)
 
     def all_entries(self) -> dict[str, list[Entry]]:
         """The entries of every budget, oldest first."""
@@ -106,16 +88,16 @@ class StoredLedger:
         """This budget's entries, oldest first."""
         return self.all_entries().get(self.name, [])
 
-    def check(self, ledger: Ledger) -> None:
+    def check(self, budget: Budget) -> None:
         """Refuse a fit that `charge` would refuse, and write nothing."""
         self.table.check_appendable()
-        Account.of(self.name, self.entries()).with_fit(ledger, self.cap)
+        Account.of(self.name, self.entries()).with_fit(budget, self.cap)
 
-    def charge(self, ledger: Ledger, method: str, run_id: str, unit: str | None = None) -> Account:
-        """Record a fit that may spend all of `ledger`, unless that would pass the cap."""
+    def charge(self, budget: Budget, method: str, run_id: str, unit: str | None = None) -> Account:
+        """Record a fit that may spend all of `budget`, unless that would pass the cap."""
 
         def fit(account: Account) -> Entry:
-            account = account.with_fit(ledger, self.cap)
+            account = account.with_fit(budget, self.cap)
             entry = self._entry("fit", account, method=method, run_id=run_id, unit=unit or "row")
             return entry.costing(account.costs[-1])
 
@@ -130,16 +112,16 @@ class StoredLedger:
         Release nothing before the block ends: DP-SGD can cost more at the budget's order than
         was charged for it.
         """
-        spending = Spending(self.charge(ledger, method, run_id, unit), [ledger])
+        spending = Spending(self.charge(ledger.budget, method, run_id, unit))
         account = spending.account
         if not account.allows(account.summed):  # only the filter lets the fit in, so it must hold
-            ledger.hold_at(account.renyi_filter.order)
+            ledger.accountant.hold_at(account.renyi_filter.order)
         try:
             yield spending
         except SynthlakeError:
-            self._correct(spending, run_id)
+            self._correct(spending, ledger, run_id)
             raise
-        self._correct(spending, run_id)
+        self._correct(spending, ledger, run_id)
 
     def set_cap(self, cap: float) -> Account:
         """Record a new cap, higher or lower."""
@@ -150,9 +132,9 @@ class StoredLedger:
         facts = {"epsilon": epsilon, "delta": delta, "method": "sweep", "run_id": run_id}
         self._add(lambda _: self._entry("sweep", Account(self.name), **facts))
 
-    def _correct(self, spending: Spending, run_id: str) -> None:
-        cost = spending.cost
-        charged = spending.ledgers[0].full_cost(spending.account.renyi_filter.order)
+    def _correct(self, spending: Spending, ledger: Ledger, run_id: str) -> None:
+        order = spending.account.renyi_filter.order
+        cost, charged = ledger.accountant.cost(order), ledger.budget.full_cost(order)
         share = (cost.divergence or 0) / (charged.divergence or math.inf)
         if not 1 - NEGLIGIBLE < share < 1 + 1e-9:
             spending.account = self._add(
@@ -199,7 +181,7 @@ class StoredLedger:
         """
         from pyspark.sql import functions as F
 
-        spark = get_session()  # before any column is made, which needs one to be running
+        spark = self.table.session.spark  # before any column is made, which needs one to be running
         values = asdict(entry)
         columns = [F.lit(values[name]).cast(kind).alias(name) for name, kind in COLUMNS.items()]
         when, who = F.current_timestamp().alias("time"), F.current_user().alias("user")

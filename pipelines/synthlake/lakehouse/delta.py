@@ -1,12 +1,10 @@
 """Delta tables, by name or by path."""
 
-import json
-import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,106 +12,42 @@ from filelock import FileLock
 
 from synthlake.errors import ConfigError, DataError
 from synthlake.folders import require_writable
-from synthlake.lakehouse.session import get_session, is_ours, on_databricks
+from synthlake.lakehouse import dead_writes
+from synthlake.lakehouse.commits import HOUSEKEEPING, NOTE_PROPERTY, Write
+from synthlake.lakehouse.paths import has_commits, is_path, local_path, require_seen_by_spark
+from synthlake.lakehouse.session import Session, is_ours, on_databricks
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 WAREHOUSE = Path("spark-warehouse")
-FILE_ENDINGS = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".gz",
-    ".zip",
-    ".parquet",
-    ".xls",
-    ".xlsx",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-)
-# Commits that leave the rows as they are. Databricks makes some of these unasked.
-HOUSEKEEPING = (
-    "CLUSTER BY",
-    "COMPUTE STATS",
-    "OPTIMIZE",
-    "REORG",
-    "ROW TRACKING BACKFILL",
-    "SET TBLPROPERTIES",
-    "UNSET TBLPROPERTIES",
-    "UPGRADE PROTOCOL",
-    "VACUUM END",
-    "VACUUM START",
-)
-# Delta drops `userMetadata` from the commit that creates a named table (delta-io/delta#2037), but
-# records that commit's table properties.
-NOTE_PROPERTY = "synthlake.note"
 COLUMN_MAPPING = "delta.columnMapping.mode"
 APPEND_ONLY = ("delta.appendOnly", "true")
-_DATA_FILE = re.compile(r"part-[\w.-]+\.parquet")
-_NAME = re.compile(r"(`[^`]+`|[\w-]+)(\.(`[^`]+`|[\w-]+)){0,2}")
-
-
-def is_path(text: str) -> bool:
-    return not _NAME.fullmatch(text) or os.path.exists(text) or text.lower().endswith(FILE_ENDINGS)
-
-
-def local_path(text: str) -> Path | None:
-    """The folder or file that the text names on this machine, if it names one."""
-    if not is_path(text) or re.match(r"\w\w+:/", text):
-        return None
-    return Path(text).expanduser().resolve()
-
-
-def require_seen_by_spark(path: Path) -> None:
-    """On Databricks, Python looks for a bare path on the driver's disk, and Spark on DBFS."""
-    if on_databricks() and not path.is_relative_to("/Volumes"):
-        raise ConfigError(
-            f"On Databricks, Spark does not see the driver's {path}. Use a table name, a path "
-            "under /Volumes, or a URL such as dbfs:/ or s3://."
-        )
-
-
-def has_commits(folder: Path) -> bool:
-    return any(folder.glob("_delta_log/*.json"))
-
-
-@dataclass(frozen=True)
-class Write:
-    """A commit that changed a table's rows, and the note that `DeltaTable.write` gave it."""
-
-    version: int
-    note: str | None
-
-    @classmethod
-    def of(cls, commit: dict[str, Any]) -> Self:
-        note = commit["userMetadata"]
-        # Later commits repeat the table's properties, whoever made them.
-        if not note and commit["operation"] == "CREATE TABLE AS SELECT":
-            properties = json.loads(commit["operationParameters"].get("properties", "{}"))
-            note = properties.get(NOTE_PROPERTY)
-        return cls(commit["version"], note)
 
 
 @dataclass(frozen=True)
 class DeltaTable:
+    """A table that may or may not exist yet. It has a path or a name."""
+
+    session: Session = field(compare=False)
     path: str | None = None
     name: str | None = None  # quoted for SQL
 
     @classmethod
-    def at(cls, text: str) -> Self:
+    def at(cls, text: str, session: Session) -> Self:
+        """The table that a user's text stands for."""
         if is_path(text):
-            return cls(path=str(local_path(text) or text))
+            return cls(session, path=str(local_path(text) or text))
         parts = [part.strip("`") for part in re.findall(r"`[^`]+`|[^.]+", text)]
-        name, spark = ".".join(f"`{part}`" for part in parts), get_session()
+        name, spark = ".".join(f"`{part}`" for part in parts), session.spark
         if is_ours(spark) and (len(parts) > 2 or not spark.catalog.tableExists(name)):
             # A local catalog forgets its tables on exit, so there a name stands for a folder.
             folders = [f"{part}.db" for part in parts[:-1]]
             return cls(
-                path=str(WAREHOUSE.joinpath(*map(str.lower, [*folders, parts[-1]])).resolve())
+                session,
+                path=str(WAREHOUSE.joinpath(*map(str.lower, [*folders, parts[-1]])).resolve()),
             )
-        return cls(name=name)
+        return cls(session, name=name)
 
     def __str__(self) -> str:
         return self.path or str(self.name).replace("`", "")
@@ -136,7 +70,7 @@ class DeltaTable:
             require_seen_by_spark(self.folder)
             return has_commits(self.folder)
         return (
-            get_session().catalog.tableExists(self.name)
+            self.session.spark.catalog.tableExists(self.name)
             if self.name
             else bool(self.describe("DETAIL"))
         )
@@ -151,7 +85,9 @@ class DeltaTable:
 
         latest = " LIMIT 1" if what == "HISTORY" else ""
         try:
-            return get_session().sql(f"DESCRIBE {what} {self.sql}{latest}").collect()[0].asDict()
+            return (
+                self.session.spark.sql(f"DESCRIBE {what} {self.sql}{latest}").collect()[0].asDict()
+            )
         except AnalysisException:
             return {}
 
@@ -159,7 +95,9 @@ class DeltaTable:
         """The commits, newest first."""
         if not self.is_delta():
             raise DataError(f"There is no Delta table at {self}. Check its name or path.")
-        return [row.asDict() for row in get_session().sql(f"DESCRIBE HISTORY {self.sql}").collect()]
+        return [
+            row.asDict() for row in self.session.spark.sql(f"DESCRIBE HISTORY {self.sql}").collect()
+        ]
 
     def writes(self) -> list[Write]:
         """The commits that changed the rows, newest first."""
@@ -171,9 +109,9 @@ class DeltaTable:
 
     def read(self, version: int | None = None) -> "DataFrame":
         reader = (
-            get_session().read.option("versionAsOf", version)
+            self.session.spark.read.option("versionAsOf", version)
             if version is not None
-            else get_session().read
+            else self.session.spark.read
         )
         return reader.table(self.name) if self.name else reader.format("delta").load(self.path)
 
@@ -184,7 +122,11 @@ class DeltaTable:
                 raise ConfigError(
                     f"{self} already exists. Choose another output, or pass --overwrite."
                 )
-        elif self.folder and self.folder.exists() and not _is_empty_or_dead_write(self.folder):
+        elif (
+            self.folder
+            and self.folder.exists()
+            and not dead_writes.is_empty_but_for_them(self.folder)
+        ):
             raise ConfigError(
                 f"{self} holds something other than a Delta table. Choose another output."
             )
@@ -222,8 +164,8 @@ class DeltaTable:
 
         trial = f"{str(self.name).removesuffix('`')}_trial_{uuid.uuid4().hex[:8]}`"
         try:
-            get_session().sql(f"CREATE TABLE {trial} (trial INT) USING delta")
-            get_session().sql(f"DROP TABLE {trial}")
+            self.session.spark.sql(f"CREATE TABLE {trial} (trial INT) USING delta")
+            self.session.spark.sql(f"DROP TABLE {trial}")
         except (PySparkException, Py4JJavaError) as error:  # no row is involved
             cause = re.split(r"\n| SQLSTATE", str(error).strip())[0]
             raise ConfigError(
@@ -233,26 +175,8 @@ class DeltaTable:
 
     def remove_uncommitted(self) -> None:
         """Remove a local table's files that a dead write left. Hold the lock while calling this."""
-        if on_databricks() or not self.folder or not (self.folder / "_delta_log").is_dir():
-            return
-        commits = sorted(self.folder.glob("_delta_log/*.json"))
-        if commits and commits[0].stem.strip("0"):  # the log no longer names every file
-            return
-        named = set(_DATA_FILE.findall("".join(commit.read_text("utf-8") for commit in commits)))
-        for file in [*self.folder.glob("*part-*"), *self.folder.glob("??/*part-*")]:
-            if (found := _DATA_FILE.search(file.name)) and found[0] not in named:
-                file.unlink()
-        for unfinished in self.folder.glob("_delta_log/.*.tmp*"):
-            unfinished.unlink()
-        # The log goes last: while it is there, the folder is known for a dead write's.
-        for folder in [
-            *self.folder.glob("??"),
-            *self.folder.glob("_delta_log/*/"),
-            self.folder / "_delta_log",
-            self.folder,
-        ]:
-            with suppress(OSError):  # only an empty folder goes
-                folder.rmdir()
+        if self.folder and not on_databricks():
+            dead_writes.remove_from(self.folder)
 
     @property
     def unfinished(self) -> Path | None:
@@ -293,7 +217,7 @@ class DeltaTable:
 
     def _add_properties(self, properties: dict[str, str]) -> None:
         listed = ", ".join(f"'{name}' = '{value}'" for name, value in properties.items())
-        get_session().sql(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({listed})")
+        self.session.spark.sql(f"ALTER TABLE {self.sql} SET TBLPROPERTIES ({listed})")
 
     def publish(self, frame: "DataFrame", overwrite: bool, run_id: str) -> None:
         """Create or replace the table, unless that would destroy something unasked."""
@@ -311,15 +235,6 @@ class DeltaTable:
             self.write(frame, "overwrite" if replacing else "error", run_id)
 
 
-def _is_empty_or_dead_write(folder: Path) -> bool:
-    """A first write that died leaves an empty log and data files. Anything else is someone's."""
-    if folder.is_file():
-        return False
-    names = [path.name for path in folder.iterdir()]
-    ours = all(re.fullmatch(r"\.?part-.*|_delta_log|\w\w", name) for name in names)
-    return not names or (ours and "_delta_log" in names)
-
-
 def _properties_for(frame: "DataFrame") -> dict[str, str]:
     """The table properties without which Delta refuses the frame's names or types."""
     properties = {}
@@ -328,13 +243,6 @@ def _properties_for(frame: "DataFrame") -> dict[str, str]:
     if any(kind == "timestamp_ntz" for _, kind in frame.dtypes):
         properties["delta.feature.timestampNtz"] = "supported"
     return properties
-
-
-def require_source(source: str) -> None:
-    """Needs no Spark, so a wrong path fails at once."""
-    if (path := local_path(source)) and not path.exists():
-        require_seen_by_spark(path)
-        raise DataError(f"There is no file or table at {source}. Check the path.")
 
 
 def require_writable_names(names: list[str]) -> None:

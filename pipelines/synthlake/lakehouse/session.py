@@ -28,7 +28,24 @@ def require(*modules: str, extra: str = "local") -> None:
         )
 
 
-def get_session() -> "SparkSession":
+class Session:
+    """The Spark session of one job. It is passed to all that needs Spark.
+
+    Starting Spark takes seconds, so with none given it is found or started at the first use. A
+    job on text files, or one that is refused for a wrong path, then never waits for it.
+    """
+
+    def __init__(self, spark: "SparkSession | None" = None) -> None:
+        self._spark = spark
+
+    @property
+    def spark(self) -> "SparkSession":
+        """The running session."""
+        self._spark = self._spark or _find_or_start()
+        return self._spark
+
+
+def _find_or_start() -> "SparkSession":
     require("pyspark")
     from pyspark.sql import SparkSession
 
@@ -44,7 +61,7 @@ def get_session() -> "SparkSession":
 
 
 def is_ours(spark: "SparkSession") -> bool:
-    """Whether this is a local session that `get_session` started."""
+    """Whether this is a local session that Synthlake started."""
     from synthlake.engines.spark_frames import setting
 
     return not on_databricks() and setting(spark, local_spark.OURS) == "true"

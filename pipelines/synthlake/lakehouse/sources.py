@@ -18,19 +18,14 @@ from synthlake.discovery import text_types
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.local import LocalTable
 from synthlake.errors import ConfigError, DataError
-from synthlake.lakehouse.delta import (
-    DeltaTable,
-    has_commits,
-    local_path,
-    require_seen_by_spark,
-    require_source,
-)
+from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.files import read_file
-from synthlake.lakehouse.session import get_session, is_ours
-from synthlake.privacy.ledger import NoGuarantee, Releaser
+from synthlake.lakehouse.paths import has_commits, local_path, require_seen_by_spark, require_source
+from synthlake.lakehouse.session import Session, is_ours
+from synthlake.privacy.mechanisms import Mechanisms, NoGuarantee
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import DataFrame, SparkSession
 
 # With the first, one row that a filter cannot cast or divide fails the job. With the second, one
 # row's folder decides the type of a partition column.
@@ -40,6 +35,9 @@ PARTITION_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"
 
 @dataclass(frozen=True)
 class Source:
+    """An opened table or file."""
+
+    session: Session
     name: str
     table: Engine
     id: str  # a Delta table's own id, which survives a rename; otherwise the name
@@ -57,7 +55,7 @@ class Source:
         return max(file.stat().st_mtime_ns for file in (path, *path.rglob("*")))
 
     def with_types(
-        self, table: Engine, ledger: Releaser, given: Mapping[str, str | None]
+        self, table: Engine, ledger: Mechanisms, given: Mapping[str, str | None]
     ) -> Engine:
         """A text file's `table`, typed and filtered. Any other is both already."""
         if self.typed:
@@ -71,13 +69,12 @@ class Source:
             return text
         from synthlake.engines.spark_frames import hidden_errors
 
+        spark = self.session.spark
         place = f"place_{uuid.uuid4().hex}"
         numbered = text.rows.append_column(place, pa.array(np.arange(text.count())))
-        with hidden_errors("filtering the table"), _spark_setting(ANSI, "false"):
+        with hidden_errors("filtering the table"), _spark_setting(spark, ANSI, "false"):
             kept = (
-                _filtered(get_session().createDataFrame(numbered), self.condition)
-                .select(place)
-                .toArrow()
+                _filtered(spark.createDataFrame(numbered), self.condition).select(place).toArrow()
             )
         return text.where(np.isin(np.arange(text.count()), kept[place]))
 
@@ -88,7 +85,7 @@ class Source:
 
 
 def open_source(
-    text: str, csv: CsvSettings, keys: KeySource, condition: str | None = None
+    session: Session, text: str, csv: CsvSettings, keys: KeySource, condition: str | None = None
 ) -> Source:
     """A table, view, folder or file, with a secret key for each row. Nothing is charged."""
     require_source(text)
@@ -97,28 +94,42 @@ def open_source(
         rows = read_file(path, csv)
         require_columns(rows.schema.names, types=[*csv.types], last_years=[*csv.last_years])
         if condition:
-            _filtered(get_session().createDataFrame(rows.slice(0, 0)), condition)
+            _filtered(session.spark.createDataFrame(rows.slice(0, 0)), condition)
         table = LocalTable.keyed(rows, keys)
-        return Source(str(path), table, str(path), typed=False, condition=condition, csv=csv)
+        return Source(
+            session, str(path), table, str(path), typed=False, condition=condition, csv=csv
+        )
     if path and not has_commits(path):
         require_seen_by_spark(path)
         literal = re.sub(r"[][{}*?\\]", r"\\\g<0>", path.as_posix())  # Spark takes a pattern
-        return Source(str(path), _from_files(_parquet(literal), condition, keys), str(path))
+        return Source(
+            session,
+            str(path),
+            _from_files(_parquet(session.spark, literal), condition, keys),
+            str(path),
+        )
 
-    delta = DeltaTable.at(text)
+    delta = DeltaTable.at(text, session)
     if (delta.name or delta.folder) and not delta.exists():
         raise DataError(f"There is no table named {text}. Check its catalog, schema and name.")
     version = delta.describe("HISTORY").get("version")
     if version is None and delta.path:
-        return Source(delta.path, _from_files(_parquet(delta.path), condition, keys), delta.path)
+        return Source(
+            session,
+            delta.path,
+            _from_files(_parquet(session.spark, delta.path), condition, keys),
+            delta.path,
+        )
     name = str(delta)
     own_id = name if version is None else delta.describe("DETAIL").get("id", name)
     if version is not None and (pinned := _pinned(delta, version)) is not None:
-        return Source(name, _from_files(pinned, condition, keys), own_id, version)
+        return Source(session, name, _from_files(pinned, condition, keys), own_id, version)
     # With no version to pin, as in a view, the rows are read once and kept on the executors.
     from synthlake.engines.spark import SparkTable
 
-    return Source(name, SparkTable.keyed(_filtered(delta.read(), condition), keys).frozen(), own_id)
+    return Source(
+        session, name, SparkTable.keyed(_filtered(delta.read(), condition), keys).frozen(), own_id
+    )
 
 
 def _pinned(delta: DeltaTable, version: int) -> "DataFrame | None":
@@ -138,7 +149,7 @@ def _filtered(frame: "DataFrame", condition: str | None) -> "DataFrame":
 
     try:
         if condition:
-            with _spark_setting(ANSI, "false"):
+            with _spark_setting(frame.sparkSession, ANSI, "false"):
                 frame = frame.where(condition)
         frame.schema  # noqa: B018  (Spark Connect checks the condition only now)
     except AnalysisException as error:  # from the plan alone, so it quotes no row
@@ -148,11 +159,11 @@ def _filtered(frame: "DataFrame", condition: str | None) -> "DataFrame":
 
 
 @contextmanager
-def _spark_setting(name: str, value: str) -> Iterator[None]:
+def _spark_setting(spark: "SparkSession", name: str, value: str) -> Iterator[None]:
     """A setting for the plans that are made meanwhile, where the session allows it."""
     from pyspark.errors import PySparkException
 
-    conf, before = get_session().conf, None
+    conf, before = spark.conf, None
     with suppress(PySparkException):  # serverless hides and fixes most settings
         before = conf.get(name)
         conf.set(name, value)
@@ -170,14 +181,14 @@ def _is_parquet(path: Path) -> bool:
     return False
 
 
-def _parquet(path: str) -> "DataFrame":
+def _parquet(spark: "SparkSession", path: str) -> "DataFrame":
     from py4j.protocol import Py4JJavaError
     from pyspark.errors import PySparkException
 
     try:
-        with _spark_setting(PARTITION_TYPES, "false"):
-            schema = get_session().read.parquet(path).schema
-        return get_session().read.schema(schema).parquet(path)
+        with _spark_setting(spark, PARTITION_TYPES, "false"):
+            schema = spark.read.parquet(path).schema
+        return spark.read.schema(schema).parquet(path)
     except (PySparkException, Py4JJavaError):
         raise DataError(
             f"{path} is neither a Delta table nor Parquet that Spark reads. Check the path; for "

@@ -1,4 +1,4 @@
-"""The synthesizers. Each is a module with PRIVATE, Options, fit and sample.
+"""The synthesizers. Each is a module with TRAITS, Options, fit and sample.
 
 A line in METHODS enrols it in the API, the command line, the sweep and the shared tests.
 """

@@ -11,14 +11,12 @@ from typing import Literal
 
 import numpy as np
 
-from synthlake.contract import Job, Request, Weights
+from synthlake.contract import Job, Request, Traits, Weights
 from synthlake.domain.layout import Layout, Rows
 from synthlake.errors import ConfigError, suggest
 from synthlake.methods import autoregressive
 from synthlake.methods.autoregressive.options import Structure
 
-PRIVATE = False
-SAMPLING_OPTIONS = ("fairness", "protected", "allowed")
 Graph = dict[str, set[str]]  # each column's parents
 
 
@@ -38,6 +36,14 @@ def check(options: Options, names: list[str], target: str | None) -> None:
                 f"DECAF's options name {name!r}, which is no column. {suggest(name, names)}"
             )
     cut_parents(options, complete(options, names, target), target)
+
+
+TRAITS = Traits(
+    private=False,
+    trains="on devices",
+    sampling_options=("fairness", "protected", "allowed"),
+    check=check,
+)
 
 
 def complete(options: Options, names: list[str], target: str | None) -> Graph:

@@ -11,16 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from synthlake.contract import Job, Request, Weights, option
+from synthlake.contract import Job, Request, Traits, Weights, option
 from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.counting.measured import Level, Measurements
 from synthlake.methods.counting.mixture import Mixture
 from synthlake.methods.counting.pairs import count_pairs, draw
 from synthlake.methods.counting.smoothing import smooth_by_class
 
-PRIVATE = True
-EXACT_CONDITIONS = True
-MAX_WIDTH = 2400
+TRAITS = Traits(private=True, trains="from counts", exact_conditions=True, max_width=2400)
 # The resolutions at which a pair can be measured: (ranges of a number, labels).
 LEVELS = ((32, 64), (12, 32), (6, 16), (3, 8))
 SINGLES_SHARE = 0.14

@@ -11,12 +11,11 @@ from functools import partial
 
 import numpy as np
 
-from synthlake.contract import Job, Request, Weights, option
+from synthlake.contract import Job, Request, Traits, Weights, option
 from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.counting.pairs import coarsen, count_pairs, draw, pooling
 
-PRIVATE = True
-MAX_WIDTH = 2400
+TRAITS = Traits(private=True, trains="from counts", max_width=2400)
 MAX_CELLS = 2**16
 STRUCTURE_SHARE = 0.2
 RESOLUTIONS = ((16, 64), (6, 16), (3, 6))  # (ranges of a number, labels) for a parent

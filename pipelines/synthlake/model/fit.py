@@ -6,32 +6,32 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
 from synthlake.config import TrainingSettings
 from synthlake.contract import WINDOW_CELLS, Reporter, Training, Weights
 from synthlake.discovery.discover import discover
 from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Layout
+from synthlake.domain.table import Batch
 from synthlake.engines.engine import Engine, Launch, at_most, threads_for
 from synthlake.errors import DataError
 from synthlake.model.model import Model
 from synthlake.model.plan import Plan
-from synthlake.privacy.ledger import Ledger, NoGuarantee
+from synthlake.privacy.ledger import Ledger
+from synthlake.privacy.mechanisms import NoGuarantee
 from synthlake.progress import Progress
 
-MAX_WIDTH = 4000
 MOST_ROWS_PER_PROCESS = 200_000_000
 FEWEST_ROWS_PER_PROCESS = 100
 
 
 def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) -> Model:
-    """`table` comes from `plan.prepare`, and `ledger` from `plan.ledger` and `plan.check_unit`."""
+    """Learn a model of a prepared table. `Fitting` prepares it, and is the way to call this."""
     settings, method, options = plan.settings, plan.method, plan.options
     with progress.phase("domain"):
         domain = discover(table, ledger or NoGuarantee(), plan.declared, settings.target)
         domain = replace(domain, rules=tuple(settings.rules), locale=settings.locale)
-        domain = _binned(domain, options.bins, getattr(method, "MAX_WIDTH", MAX_WIDTH), ledger)
+        domain = _binned(domain, options.bins, method.TRAITS.max_width, ledger)
         if (encoding := getattr(options, "encoding", "bins")) != "bins":
             domain = domain.with_modes(encoding, table)
     job = TableJob(table, domain, ledger, settings.training, settings.seed, progress)
@@ -71,7 +71,7 @@ class TableJob:
 
     @property
     def ledger(self) -> Ledger:
-        assert self._ledger, "only a method marked PRIVATE has a ledger"
+        assert self._ledger, "only a private method has a ledger"
         return self._ledger
 
     def training_rows(self, reads: int = 0) -> float:
@@ -90,5 +90,5 @@ class TableJob:
         return sample.launch(launch, self._domain.encode, self.reporter)
 
 
-def _count_codes[T](domain: Domain, count: Callable[[np.ndarray], T], batch: pa.RecordBatch) -> T:
+def _count_codes[T](domain: Domain, count: Callable[[np.ndarray], T], batch: Batch) -> T:
     return count(domain.encode(batch).codes)

@@ -20,13 +20,13 @@ from synthlake.contract import Request, Weights
 from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Rows
 from synthlake.engines import frames
-from synthlake.engines.engine import Engine, at_most
+from synthlake.engines.engine import at_most
 from synthlake.engines.local import LocalTable
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, DataError
 from synthlake.model import storage
 from synthlake.model.options import dump_options, parse_options
-from synthlake.privacy.ledger import adds_up
+from synthlake.privacy.accountant import adds_up
 from synthlake.sampling.conditions import strata
 from synthlake.sampling.sampler import Sampler
 
@@ -63,7 +63,7 @@ class Model:
 
     @property
     def needs_source(self) -> bool:
-        return getattr(methods.find(self.method), "NEEDS_SOURCE", False)
+        return methods.find(self.method).TRAITS.needs_source
 
     @property
     def unit(self) -> str:
@@ -102,12 +102,12 @@ class Model:
 
     def with_options(self, **options: Any) -> Model:
         """The same model under other sampling options, such as DECAF's `fairness`."""
-        method = methods.find(self.method)
-        if fixed := sorted(set(options) - set(getattr(method, "SAMPLING_OPTIONS", ()))):
+        traits = methods.find(self.method).TRAITS
+        if fixed := sorted(set(options) - set(traits.sampling_options)):
             raise ConfigError(f"{self.method!r} takes {fixed} only in a fit, if at all. Fit again.")
         parsed = parse_options(self.method, dump_options(self.options) | options)
-        if check := getattr(method, "check", None):
-            check(parsed, self.domain.schema.names, self.domain.target)
+        if traits.check:
+            traits.check(parsed, self.domain.schema.names, self.domain.target)
         return replace(self, options=parsed)
 
     def sample(
@@ -172,7 +172,7 @@ class Model:
     def _check_parts_agree(self) -> None:
         """With no checksum, ε must follow from the charges and the weights must fit the domain."""
         method, layout = methods.find(self.method), self.domain.layout
-        if bool(self.ledger) != method.PRIVATE or (self.ledger and not adds_up(self.ledger)):
+        if bool(self.ledger) != method.TRAITS.private or (self.ledger and not adds_up(self.ledger)):
             raise ValueError("the guarantee does not follow from the charges")
         codes = np.zeros((1, len(layout.sizes)), np.int16)
         source = Rows(codes, np.zeros((1, len(layout.with_offset)), np.float32))
@@ -199,7 +199,7 @@ class Model:
                 "Pass the real table as the source."
             )
         keys = seeded_keys(seed)
-        table: Engine = source if hasattr(type(source), "launch") else as_table(source, keys)
+        table = as_table(source, keys)
         rows = at_most(table, table.count(), SOURCE_CELLS / len(self.domain.features)).local().rows
         if not len(rows):
             raise DataError("The source has no rows. Pass the table that the model was fitted on.")

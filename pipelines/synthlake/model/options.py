@@ -10,14 +10,14 @@ from synthlake.config import FitSettings, explained
 from synthlake.errors import ConfigError, suggest
 
 
-def checked_options(settings: FitSettings) -> Any:
+def checked_options(settings: FitSettings, baselines: bool = False) -> Any:
     """The method's options, once the other settings are known to go with the method."""
-    if settings.method in methods.BASELINES:
+    if settings.method in methods.BASELINES and not baselines:
         raise ConfigError(
             f"{settings.method!r} is only a baseline for the benchmark. Choose another."
         )
     options = parse_options(settings.method, settings.options)
-    private = methods.find(settings.method).PRIVATE
+    private = methods.find(settings.method).TRAITS.private
     if not private and (settings.epsilon or settings.delta):
         raise ConfigError(
             f"The method {settings.method!r} gives no privacy guarantee, so it takes no "

@@ -18,36 +18,36 @@ from synthlake.config import (
 from synthlake.contract import Method
 from synthlake.discovery import roles
 from synthlake.discovery.probes.numbers import declared_range
-from synthlake.discovery.repeats import require_one_row_each
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.tables import require_public_types, seeded_keys
 from synthlake.errors import ConfigError, DataError
 from synthlake.model.options import checked_options
 from synthlake.privacy import randomness
+from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 from synthlake.sampling.rules import Rules
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What a fit will do. Nothing in it comes from the rows."""
+
     settings: FitSettings
     options: Any
+    budget: Budget | None = None  # None for a method with no guarantee
 
     @staticmethod
-    def of(settings: FitSettings) -> "Plan":
-        plan = Plan(settings, checked_options(settings))
-        plan.ledger()  # refuses a budget that is too small to account for
-        return plan
+    def of(settings: FitSettings, baselines: bool = False) -> "Plan":
+        """Check the settings against their method, and fill in its defaults."""
+        options = checked_options(settings, baselines)
+        if not methods.find(settings.method).TRAITS.private:
+            return Plan(settings, options)
+        budget = Budget(settings.epsilon or DEFAULT_EPSILON, settings.delta or DEFAULT_DELTA)
+        return Plan(settings, options, budget)
 
     @property
     def method(self) -> Method:
         return methods.find(self.settings.method)
-
-    @property
-    def budget(self) -> tuple[float, float] | None:
-        if not self.method.PRIVATE:
-            return None
-        return self.settings.epsilon or DEFAULT_EPSILON, self.settings.delta or DEFAULT_DELTA
 
     @property
     def declared(self) -> dict[str, Declared]:
@@ -68,10 +68,12 @@ class Plan:
         return found
 
     def ledger(self) -> Ledger | None:
-        return Ledger(*self.budget, self.settings.max_rows_per_unit or 1) if self.budget else None
+        """A ledger with nothing spent, if the method is private."""
+        return Ledger(self.budget, self.settings.max_rows_per_unit or 1) if self.budget else None
 
     def keys(self) -> KeySource:
-        return randomness.keys if self.method.PRIVATE else seeded_keys(self.settings.seed)
+        """Where the units' keys come from: a secret, or with no guarantee the seed."""
+        return randomness.keys if self.budget else seeded_keys(self.settings.seed)
 
     def prepare(self, table: Engine, keys: KeySource, typed: bool = True) -> Engine:
         """The chosen columns, with each unit capped, once the settings are known to fit them."""
@@ -88,7 +90,7 @@ class Plan:
         ruled = [name for rule in settings.rules for name in rule.columns]
         require_columns(names, target=[settings.target], rules=ruled)
         require_distinct(names)
-        if check := getattr(self.method, "check", None):
+        if check := self.method.TRAITS.check:
             check(self.options, names, settings.target)
         if len(names) > MAX_COLUMNS:
             raise DataError(
@@ -99,22 +101,14 @@ class Plan:
         types.require_supported(schema)
         if typed:
             self.check_types(schema)
-        table.check_training(settings.training)
+        if self.method.TRAITS.trains == "on devices":
+            table.check_training(settings.training)
         table = table.select(list(dict.fromkeys([*names, settings.unit_column or names[0]])))
         if settings.unit_column:
             table = table.in_units(settings.unit_column, settings.max_rows_per_unit, keys)
         if self.budget:
             require_public_types(table, settings.max_rows_per_unit or 1)
         return table.select(names)
-
-    def check_unit(self, source: Engine, ledger: Ledger | None) -> None:
-        """With no unit named, stop a private fit whose source has several rows to a customer.
-
-        `source` has every column, chosen or not. All its rows are read, so call this before the
-        ledger is shared with a holdout.
-        """
-        if ledger and self.settings.unit is None:
-            require_one_row_each(source, ledger, self.declared)
 
     def check_types(self, schema: pa.Schema) -> None:
         """Refuse a rule or a declaration that does not fit the type of a column in `schema`."""

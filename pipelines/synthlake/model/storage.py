@@ -1,4 +1,4 @@
-"""A saved model is a folder: model.json and weights.safetensors."""
+"""A saved model is a folder: model.json and weights.safetensors. See docs/formats.md."""
 
 import base64
 import hashlib
@@ -22,8 +22,8 @@ from synthlake.domain.fresh import Fresh
 from synthlake.domain.modes import Modes
 from synthlake.errors import ConfigError, DataError
 from synthlake.folders import require_writable, whole_folder
+from synthlake.model.migrations import FORMAT, migrated
 
-FORMAT = 2  # which is format 1 with a checksum
 ABOUT, WEIGHTS = "model.json", "weights.safetensors"
 KINDS: dict[str, type[Feature]] = {
     "labels": Labels,
@@ -92,6 +92,7 @@ def opened(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], Domain, Weig
             raise DataError(
                 f"The model at {path} is a {about['kind']}, not a {kind}. Check the path."
             )
+        about = migrated(about)
         domain, weights = _restore(about["domain"]), safetensors.numpy.load(arrays)
         if not checksum:
             _check_numbers(domain, weights)

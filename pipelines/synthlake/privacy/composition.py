@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from synthlake.privacy import accountant
+from synthlake.privacy import rdp
 
 # Without a cap to suit: about the best order for four fits at ε = 1, and a fit's default δ.
 DEFAULT_ORDER, DEFAULT_DELTA = 18.0, 1e-9
@@ -45,14 +45,14 @@ class RenyiFilter:
         """The filter that lets the most through under `cap`, for fits with this δ."""
         if cap is None or cap <= 0:
             return cls(delta=min(delta, DEFAULT_DELTA))
-        return cls(accountant.capacity(cap, delta)[0], delta)
+        return cls(rdp.capacity(cap, delta)[0], delta)
 
     def total(self, costs: Sequence[Cost]) -> Guarantee:
         """The guarantee of all the fits. Those that have no divergence are added plainly."""
         parts = [cost.guarantee for cost in costs if cost.divergence is None]
         divergence = math.fsum(cost.divergence or 0 for cost in costs)
         if divergence:
-            epsilon = accountant.epsilon(divergence / self.order, self.order, self.delta)
+            epsilon = rdp.epsilon(divergence / self.order, self.order, self.delta)
             thresholds = math.fsum(cost.threshold_delta for cost in costs)
             parts.append(Guarantee(epsilon, self.delta + thresholds))
         return plain_sum(parts)

@@ -59,6 +59,7 @@ class VoteNoise:
 
     @staticmethod
     def teachers(units: int, count: int) -> np.ndarray:
+        """Each unit's teacher, drawn independently, so that one unit changes one teacher."""
         return (randomness.uniform(units) * count).astype(np.int64)
 
     def draw(self, rounds: int, queries: int, group: int) -> np.ndarray:

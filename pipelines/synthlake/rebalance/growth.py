@@ -137,9 +137,8 @@ def _synthesized(
     classes: Classes, short: dict[Any, int], settings: ResampleSettings
 ) -> Iterator[Growth]:
     """One model of the whole table, asked for each rare class."""
-    from synthlake.model.fit import fit
+    from synthlake.model.fitting import Fitting
     from synthlake.model.plan import Plan
-    from synthlake.progress import Progress
 
     table = classes.table()
     if types.parts(table.schema.field(settings.target).type) not in (("label",), ("number",)):
@@ -147,7 +146,7 @@ def _synthesized(
     given = settings.model_dump(include={"method", "target", "seed", "options", "epsilon"})
     declare = {settings.target: {"categories": list(classes.counts)}}
     plan = Plan.of(checked(FitSettings, given | {"declare": declare, "unit": "row"}))
-    model = fit(plan.prepare(table, plan.keys()), plan, plan.ledger(), Progress(quiet=True))
+    model = Fitting.of(plan, table).run()
     for note in model.notes:
         warnings.warn(note, SynthlakeWarning, stacklevel=2)
     for number, (label, size) in enumerate(short.items()):

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from synthlake.config import ResampleSettings
 from synthlake.distance.neighbours import Nearest, among_themselves, nearest
+from synthlake.domain.table import Batch
 from synthlake.engines.engine import Engine, at_most
 from synthlake.errors import DataError, SynthlakeWarning
 from synthlake.rebalance.building import Moves, Parents
@@ -134,5 +135,5 @@ class Lines:
         return Moves(line[0], self.partners[line], start + (end - start) * rng.random(len(evenly)))
 
 
-def _nearest_others(space: Space, points: np.ndarray, size: int, batch: pa.RecordBatch) -> Nearest:
-    return nearest(space.points(batch), points, size)
+def _nearest_others(space: Space, points: np.ndarray, size: int, batch: Batch) -> Nearest:
+    return nearest(space.points(batch.rows), points, size)

@@ -104,6 +104,6 @@ class Sampler:
         if self.source is not None:  # each real row is used once before any is used again
             source = self.source[(first + np.arange(size)) % len(self.source)]
         rows = method.sample(self.weights, self.options, Request(layout, size, rng, wanted, source))
-        if wanted is not None and not getattr(method, "EXACT_CONDITIONS", False):
+        if wanted is not None and not method.TRAITS.exact_conditions:
             rows = rows[rng.random(size) < wanted[rows.codes + layout.starts].prod(1)]
         return conditions.narrowed.decode(rows, rng)

@@ -17,9 +17,11 @@ from urllib.request import url2pathname
 
 from synthlake.errors import SetupError, describe_safely
 from synthlake.folders import require_writable
-from synthlake.lakehouse.session import on_databricks, require
+from synthlake.lakehouse.session import Session, on_databricks, require
 from synthlake.leftovers import scratch_folder
 from synthlake.tracking import liveness
+
+DEFAULT_EXPERIMENT = "synthlake"
 
 
 def load_mlflow() -> ModuleType:
@@ -120,7 +122,7 @@ def experiment_id(name: str | None) -> str:
         client = mlflow.MlflowClient()
         if not name and (chosen := os.environ.get("MLFLOW_EXPERIMENT_ID")):  # by set_experiment
             return str(client.get_experiment(chosen).experiment_id)
-        name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or _default_experiment()
+        name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
         if found := client.get_experiment_by_name(name):
             return str(found.experiment_id)
         # Beside the database, or the files would be strewn over each working folder.
@@ -133,14 +135,15 @@ def experiment_id(name: str | None) -> str:
         raise SetupError(f"MLflow is not usable: {cause} Check MLFLOW_TRACKING_URI.") from None
 
 
-def _default_experiment() -> str:
-    if not on_databricks():
-        return "synthlake"
-    from synthlake.lakehouse.session import get_session
-
+def chosen_experiment(name: str | None, session: Session) -> str | None:
+    """The name as it is, or on Databricks, where a name is a path, the user's own default."""
+    in_environment = {"MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME"} & set(os.environ)
+    if name or in_environment or not on_databricks():
+        return name
+    (user,) = session.spark.sql("SELECT current_user()").collect()[0]
     # Not under /Shared: everyone in the workspace could read the scores. Nor plain `synthlake`,
     # which is where a Git folder of this project goes.
-    return f"/Users/{get_session().sql('SELECT current_user()').collect()[0][0]}/synthlake-runs"
+    return f"/Users/{user}/synthlake-runs"
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import Any
 
 from synthlake import config, methods
 from synthlake.errors import ConfigError, SetupError, SynthlakeError, shows_errors, system_cause
-from synthlake.lakehouse.delta import DeltaTable, local_path, require_source
-from synthlake.lakehouse.session import require
+from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.paths import local_path, require_source
+from synthlake.lakehouse.session import Session, require
 from synthlake.model.options import checked_options, parse_options
 from synthlake.rebalance import methods as resamplers
 from synthlake.workflows.gates import check_gates
@@ -16,7 +17,7 @@ from synthlake.workflows.outputs import Summary, claim_output
 SOURCES = ("source", "train", "test", "synthetic", "table")
 
 
-def run_command(command: str, values: dict[str, Any]) -> Summary:
+def run_command(command: str, values: dict[str, Any], session: Session) -> Summary:
     """Check a command's settings, run it, and return its summary."""
     name = "BudgetCommand" if command == "budget" else command.title()
     kind, module = getattr(config, f"{name}Settings", None), f"{__name__}.{command}"
@@ -24,8 +25,12 @@ def run_command(command: str, values: dict[str, Any]) -> Summary:
         raise ConfigError(f"There is no command {command!r}. See `synthlake --help`.")
     settings = config.checked(kind, values)
     try:
-        _check_early(settings)
-        return dict(importlib.import_module(module).run(settings))
+        _check_early(settings, session)
+        from synthlake.tracking.runs import chosen_experiment
+
+        experiment = chosen_experiment(settings.experiment, session)
+        settings = settings.model_copy(update={"experiment": experiment})
+        return dict(importlib.import_module(module).run(settings, session))
     except ModuleNotFoundError as error:
         if error.name in ("pyspark", "py4j"):
             require("pyspark")
@@ -41,7 +46,7 @@ def run_command(command: str, values: dict[str, Any]) -> Summary:
         raise SetupError(f"The job stopped{where}. {cause}") from None
 
 
-def _check_early(settings: config.Settings) -> None:
+def _check_early(settings: config.Settings, session: Session) -> None:
     """Refuse a wrong setting or path before the libraries take their seconds to load."""
     for source in filter(None, (getattr(settings, name, None) for name in SOURCES)):
         require_source(source)
@@ -51,9 +56,9 @@ def _check_early(settings: config.Settings) -> None:
             check_gates(settings)
             if local_path(settings.source) and local_path(settings.output):  # names need Spark
                 # A table that a killed job left may yet turn out to be this job's result.
-                unfinished = DeltaTable.at(settings.output).unfinished
+                unfinished = DeltaTable.at(settings.output, session).unfinished
                 overwrite = settings.overwrite or bool(unfinished and unfinished.exists())
-                claim_output(settings.output, overwrite, settings.source)
+                claim_output(session, settings.output, overwrite, settings.source)
         case config.SweepSettings():
             for grid in settings.grids:
                 for value in grid.values:

@@ -7,16 +7,16 @@ from synthlake.audit.common import plan_for
 from synthlake.config import AuditSettings
 from synthlake.engines.spark_tasks import run_tasks
 from synthlake.errors import SynthlakeError
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.model.options import dump_options
 from synthlake.progress import Progress
 from synthlake.tracking.runs import experiment_id, start_run
 from synthlake.workflows.outputs import Summary
 
 
-def run(settings: AuditSettings) -> Summary:
+def run(settings: AuditSettings, session: Session) -> Summary:
     plan, progress = plan_for(settings), Progress(settings.quiet)
-    tasks = partial(run_tasks, get_session())
+    tasks = partial(run_tasks, session.spark)
     with start_run(f"audit {settings.method}", experiment_id(settings.experiment)) as tracked:
         options = {f"option.{name}": value for name, value in dump_options(plan.options).items()}
         tracked.log(

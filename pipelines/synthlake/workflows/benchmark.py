@@ -15,7 +15,7 @@ from synthlake.engines.engine import at_most
 from synthlake.engines.spark_tasks import tasks_as_done
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, suggest
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
 from synthlake.progress import Progress
 from synthlake.studies.ctgan_paper import datasets, entries
@@ -29,12 +29,14 @@ from synthlake.workflows.outputs import Summary
 Trial = tuple[Dataset, Entry, int]
 
 
-def run(settings: BenchmarkSettings) -> Summary:
+def run(settings: BenchmarkSettings, session: Session) -> Summary:
     progress = Progress(settings.quiet)
     names = settings.methods or [*entries.COMPARED, *entries.ABLATIONS]
     chosen = [Entry.named(name, settings.options) for name in names]
     with progress.phase("open"):
-        loaded, stamp = _own_table(settings) if settings.source else (_paper_tables(settings), None)
+        loaded, stamp = (
+            _own_table(settings, session) if settings.source else (_paper_tables(settings), None)
+        )
     trials: dict[str, Trial] = {}
     params: dict[str, dict[str, Any]] = {}
     for name, dataset in loaded.items():
@@ -60,7 +62,7 @@ def run(settings: BenchmarkSettings) -> Summary:
     with batch.start({}) as parent, progress.phase("fits"):
         results = batch.finished(parent)
         missing = {key: trial for key, trial in trials.items() if key not in results}
-        outcomes = tasks_as_done(get_session(), _score, missing)
+        outcomes = tasks_as_done(session.spark, _score, missing)
         made, failures = batch.record(
             parent, outcomes, {key: params[key] for key in missing}, progress
         )
@@ -101,12 +103,12 @@ def _paper_tables(settings: BenchmarkSettings) -> dict[str, Dataset]:
     return {name: load(name) for name in settings.datasets or datasets.NAMES}
 
 
-def _own_table(settings: BenchmarkSettings) -> tuple[dict[str, Dataset], object]:
+def _own_table(settings: BenchmarkSettings, session: Session) -> tuple[dict[str, Dataset], object]:
     if not settings.target:
         raise ConfigError(
             "A table of your own is scored by predicting a column. Name it with --target."
         )
-    source = open_source(str(settings.source), settings.csv, seeded_keys(0))
+    source = open_source(session, str(settings.source), settings.csv, seeded_keys(0))
     table = source.typed_like(None)
     require_columns(table.schema.names, target=[settings.target])
     rows = frames.to_pandas(at_most(table, table.count(), 2 * settings.max_rows).local().rows)

@@ -5,14 +5,15 @@ from synthlake.errors import ConfigError, suggest
 from synthlake.lakehouse.accounts import MOST_FITS_COUNTED, Account, Entry
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.privacy.ledger import Ledger
+from synthlake.lakehouse.session import Session
+from synthlake.privacy.budget import Budget
 from synthlake.report.totals import describe_total
 from synthlake.workflows.outputs import Summary
 
 
-def run(settings: BudgetCommandSettings) -> Summary:
-    planned = Ledger(settings.epsilon, settings.delta or DEFAULT_DELTA)
-    stored = StoredLedger(settings.budget, _source_id(settings.source))
+def run(settings: BudgetCommandSettings, session: Session) -> Summary:
+    planned = Budget(settings.epsilon, settings.delta or DEFAULT_DELTA)
+    stored = StoredLedger(session, settings.budget, _source_id(session, settings.source))
     if settings.budget.cap:
         stored.name = stored.name or _only_budget(stored)
         stored.set_cap(settings.budget.cap)
@@ -26,11 +27,11 @@ def run(settings: BudgetCommandSettings) -> Summary:
     return summary
 
 
-def _source_id(source: str | None) -> str:
+def _source_id(session: Session, source: str | None) -> str:
     """The id that `synthesize` counts a source under."""
     if source is None:
         return ""
-    table = DeltaTable.at(source)
+    table = DeltaTable.at(source, session)
     detail = table.describe("DETAIL") if table.exists() else {}
     return detail.get("id") or str(table)
 
@@ -43,7 +44,7 @@ def _only_budget(stored: StoredLedger) -> str:
     return names[0]
 
 
-def _describe(name: str, entries: list[Entry], planned: Ledger) -> str:
+def _describe(name: str, entries: list[Entry], planned: Budget) -> str:
     account = Account.of(name, entries)
     lines = [f"Spent: {describe_total(account)}." if account.fits else "Nothing has been spent."]
     if account.cap is None:
@@ -53,7 +54,7 @@ def _describe(name: str, entries: list[Entry], planned: Ledger) -> str:
         count = f"{left:,} more fit{'s' * (left != 1)}" if left else "no more fits"
         lines.append(
             f"The cap of {account.cap:g} allows {'at least ' * (left == MOST_FITS_COUNTED)}{count} "
-            f"at ε = {planned.limit:g}."
+            f"at ε = {planned.epsilon:g}."
         )
     caps = [Account.of(name, entries[:end]).cap for end in range(len(entries) + 1)]
     for entry, before, after in zip(entries, caps, caps[1:], strict=False):

@@ -11,7 +11,7 @@ from synthlake.config import DemoSettings, SynthesizeSettings, checked
 from synthlake.engines.spark_frames import generate
 from synthlake.errors import ConfigError
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.progress import Progress
 from synthlake.simulated import bank_rows
 from synthlake.tracking.runs import experiment_id
@@ -22,9 +22,9 @@ CHUNK_ROWS = 2**16
 MARK = "synthlake demo"
 
 
-def run(settings: DemoSettings) -> Summary:
+def run(settings: DemoSettings, session: Session) -> Summary:
     folder = Path(settings.folder).resolve()
-    source = DeltaTable.at(str(folder / "bank"))
+    source = DeltaTable.at(str(folder / "bank"), session)
     job = {
         "source": str(source),
         "output": str(folder / "synthetic"),
@@ -40,13 +40,13 @@ def run(settings: DemoSettings) -> Summary:
         if source.exists() and source.last_note() != MARK:
             raise ConfigError(f"{source} is not an earlier demo's table. Choose another --folder.")
         write_simulated(source, settings.rows)
-    return synthesize.run(checked(SynthesizeSettings, job))
+    return synthesize.run(checked(SynthesizeSettings, job), session)
 
 
 def write_simulated(table: DeltaTable, rows: int) -> None:
     table.check_free(overwrite=True)
     frame = generate(
-        get_session(), bank_rows(1).schema, -(-rows // CHUNK_ROWS), partial(_chunk, rows)
+        table.session.spark, bank_rows(1).schema, -(-rows // CHUNK_ROWS), partial(_chunk, rows)
     )
     table.publish(frame, True, MARK)
 

@@ -3,6 +3,7 @@
 from synthlake.config import EvaluateSettings
 from synthlake.engines.tables import seeded_keys
 from synthlake.evaluation.evaluate import evaluate
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
 from synthlake.progress import Progress
 from synthlake.report.run import run_report
@@ -10,12 +11,12 @@ from synthlake.tracking.runs import experiment_id, start_run
 from synthlake.workflows.outputs import Summary, claim_report, write_report
 
 
-def run(settings: EvaluateSettings) -> Summary:
+def run(settings: EvaluateSettings, session: Session) -> Summary:
     progress, report = Progress(settings.quiet), claim_report(settings.report)
     names = {"train": settings.train, "test": settings.test, "synthetic": settings.synthetic}
     with progress.phase("open"):
         keys = seeded_keys(0)
-        sources = [open_source(name, settings.csv, keys) for name in names.values()]
+        sources = [open_source(session, name, settings.csv, keys) for name in names.values()]
         train = sources[0].typed_like(None)
         test, synthetic = (source.typed_like(train.schema) for source in sources[1:])
     with progress.phase("score"):

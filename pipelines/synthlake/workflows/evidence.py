@@ -8,10 +8,10 @@ from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import DataError, describe_safely
 from synthlake.evaluation.evaluate import SAMPLE_ROWS, Evaluation, evaluate
 from synthlake.evaluation.noisy import noisy_auc
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.measures.score import Score
+from synthlake.model.fitting import Holdout
 from synthlake.model.model import Model
-from synthlake.privacy.ledger import Ledger
 from synthlake.progress import Progress
 from synthlake.report.run import run_report, verdict
 from synthlake.sampling.sampler import Sampler
@@ -64,20 +64,20 @@ class Evidence:
 
 def score(
     settings: SynthesizeSettings,
-    holdout_ledger: Ledger | None,
     model: Model,
     sampler: Sampler,
     train: Engine,
-    holdout: Engine,
+    holdout: Holdout,
+    session: Session,
     progress: Progress,
 ) -> Evidence:
     """Score the rows that will be written, up to as many as were trained on."""
     small = sampler.rows <= 4 * SAMPLE_ROWS
-    made = as_table(sampler.table() if small else sampler.frame(get_session()), seeded_keys(0))
+    made = as_table(sampler.table() if small else sampler.frame(session.spark), seeded_keys(0))
     evidence = Evidence(model)
-    if settings.target and holdout_ledger:
+    if settings.target and holdout.ledger:
         sample = at_most(made, sampler.rows, SAMPLE_ROWS).local().rows
-        evidence.noisy = noisy_auc(sample, holdout, settings.target, holdout_ledger)
+        evidence.noisy = noisy_auc(sample, holdout.table, settings.target, holdout.ledger)
         if evidence.noisy.defined:
             evidence.metrics[gates.NOISY] = evidence.noisy.value
     made = at_most(made, sampler.rows, model.domain.rows)
@@ -85,7 +85,7 @@ def score(
     survived = Exception if model.ledger else DataError
     try:
         ignored = model.domain.replaced
-        evidence.evaluation = evaluate(train, holdout, made, settings, progress, ignored)
+        evidence.evaluation = evaluate(train, holdout.table, made, settings, progress, ignored)
         evidence.metrics |= evidence.evaluation.metrics
     except survived as error:
         evidence.why_not = describe_safely(error)

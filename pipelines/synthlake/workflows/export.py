@@ -13,6 +13,7 @@ from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, DataError
 from synthlake.folders import whole_folder
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
 from synthlake.progress import Progress
 from synthlake.report.pages import statement
 from synthlake.tracking.models import open_model
@@ -25,12 +26,12 @@ from synthlake.workflows.outputs import Summary
 FORMULA = r"(?s)^([\t\r\n]|\s*[=@＝＠]|\s*[-+－＋].*[^\d.\s-])"
 
 
-def run(settings: ExportSettings) -> Summary:
+def run(settings: ExportSettings, session: Session) -> Summary:
     folder = Path(settings.folder).resolve()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ConfigError(f"{folder} is not empty. Export to a fresh folder.")
-    table, progress = DeltaTable.at(settings.table), Progress(settings.quiet)
-    recover(settings.experiment, progress)
+    table, progress = DeltaTable.at(settings.table, session), Progress(settings.quiet)
+    recover(session, settings.experiment, progress)
     version, tracked = _origin(table)
     model = open_model(tracked.data.tags["model_uri"])
     if model.digest != tracked.data.tags["model_digest"]:
@@ -93,7 +94,7 @@ def _write(rows: SparkTable, path: Path) -> int:
         )
     )
     with (csv.CSVWriter if as_text else parquet.ParquetWriter)(path, schema) as writer:
-        for batch in rows.stream(lambda batch: batch):
+        for batch in rows.stream(lambda batch: batch.rows):
             columns = [_inert(c) if as_text and c.type == pa.string() else c for c in batch.columns]
             writer.write_batch(pa.record_batch(columns, schema=schema))
             count += len(batch)

@@ -14,7 +14,7 @@ from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, SynthlakeError
 from synthlake.fairness.classifier import FairClassifier, group_codes, two_classes
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
 from synthlake.measures.groups import GroupMetrics
 from synthlake.progress import Progress
@@ -26,10 +26,10 @@ from synthlake.workflows.outputs import Summary, claim_optional_output
 TRAINING_CELLS = 20_000_000  # far more than the steps read, so a larger table is sampled
 
 
-def run(settings: FairnessSettings) -> Summary:
-    output, progress = claim_optional_output(settings), Progress(settings.quiet)
+def run(settings: FairnessSettings, session: Session) -> Summary:
+    output, progress = claim_optional_output(session, settings), Progress(settings.quiet)
     with progress.phase("open"):
-        frame, about = _open(settings)
+        frame, about = _open(settings, session)
     if settings.register_as:
         check_name(settings.register_as)
     name = "fairness study" if settings.study else "fair classifier"
@@ -38,15 +38,17 @@ def run(settings: FairnessSettings) -> Summary:
             settings.model_dump(include={*FairSettings.model_fields, "target", "study"}) | about
         )
         found = (
-            _study(frame, settings, output, tracked, progress)
+            _study(frame, settings, output, tracked, session, progress)
             if settings.study
             else _train(frame, settings, tracked)
         )
         return found | {"MLflow run": tracked.location}
 
 
-def _open(settings: FairnessSettings) -> tuple[pd.DataFrame, dict[str, object]]:
-    source = open_source(settings.source, settings.csv, seeded_keys(settings.seed), settings.filter)
+def _open(settings: FairnessSettings, session: Session) -> tuple[pd.DataFrame, dict[str, object]]:
+    source = open_source(
+        session, settings.source, settings.csv, seeded_keys(settings.seed), settings.filter
+    )
     table, named = source.typed_like(None), settings.attributes
     require_columns(
         table.schema.names,
@@ -117,6 +119,7 @@ def _study(
     settings: FairnessSettings,
     output: DeltaTable | None,
     tracked: Run,
+    session: Session,
     progress: Progress,
 ) -> Summary:
     from synthlake.engines.spark_tasks import tasks_as_done
@@ -124,7 +127,7 @@ def _study(
 
     trials, done = {str(trial): trial for trial in transfer.trials(settings)}, {}
     for key, outcome in tasks_as_done(
-        get_session(), partial(transfer.run_trial, frame, settings), trials
+        session.spark, partial(transfer.run_trial, frame, settings), trials
     ):
         if isinstance(outcome, str):
             raise SynthlakeError(f"{key} failed: {outcome}")
@@ -139,5 +142,5 @@ def _study(
     ):
         tracked.client.log_figure(tracked.id, transfer_plots(rows), f"{name}.png")
     if output:
-        output.publish(get_session().createDataFrame(results), settings.overwrite, tracked.id)
+        output.publish(session.spark.createDataFrame(results), settings.overwrite, tracked.id)
     return {"Transfer": verdict, "Results": f"{output or 'results.json'}, and the run's two plots"}

@@ -11,7 +11,7 @@ NOISY = "noisy_auc"
 
 
 def check_gates(settings: SynthesizeSettings) -> None:
-    private = methods.find(settings.method).PRIVATE
+    private = methods.find(settings.method).TRAITS.private
     for name in settings.gates:
         if private and name != NOISY:
             raise ConfigError(
@@ -29,6 +29,7 @@ def check_gates(settings: SynthesizeSettings) -> None:
 
 
 def missed_gates(settings: SynthesizeSettings, metrics: Mapping[str, float]) -> list[str]:
+    """A phrase for each gate that the scores do not pass."""
     missed = []
     for name, gate in settings.gates.items():
         if name not in metrics:

@@ -10,8 +10,9 @@ from synthlake.domain.domain import Domain
 from synthlake.domain.features import OTHER, Labels
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
-from synthlake.privacy.ledger import NoGuarantee
+from synthlake.privacy.mechanisms import NoGuarantee
 from synthlake.progress import Progress
 from synthlake.workflows.outputs import Summary
 
@@ -30,7 +31,7 @@ declare:
 """
 
 
-def run(settings: InspectSettings) -> Summary:
+def run(settings: InspectSettings, session: Session) -> Summary:
     config = Path(settings.write_config) if settings.write_config else None
     if (
         config
@@ -39,7 +40,7 @@ def run(settings: InspectSettings) -> Summary:
     ):
         raise ConfigError(f"{config} already exists. Choose another file, or pass --overwrite.")
     with Progress(settings.quiet).phase("inspect"):
-        source = open_source(settings.source, settings.csv, seeded_keys(0))
+        source = open_source(session, settings.source, settings.csv, seeded_keys(0))
         table = source.typed_like(None)
         usable = [field.name for field in table.schema if types.parts(field.type)]
         domain = discover(table.select(usable), NoGuarantee(), {})

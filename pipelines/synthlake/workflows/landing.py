@@ -6,20 +6,25 @@ did not.
 """
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from synthlake import leftovers
+from synthlake.config import SynthesizeSettings
 from synthlake.errors import SynthlakeError
 from synthlake.folders import whole_folder
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
+from synthlake.lakehouse.sources import Source
 from synthlake.model import storage
 from synthlake.model.model import Model
 from synthlake.progress import Progress
 from synthlake.tracking import liveness
+from synthlake.tracking.batches import key_of
 from synthlake.tracking.models import discard_models, open_model, register
 from synthlake.tracking.runs import Run, search_runs
 
@@ -34,26 +39,39 @@ PENDING, DONE, UNDONE = "pending", "done", "undone"
 class Landing:
     """Where a job's results go."""
 
-    table: str
+    output: DeltaTable
     folder: str | None  # of the model
     register_as: str | None
     staging: str | None
     job: str  # the same for two runs with the same settings and source rows
 
     @classmethod
-    def of(cls, run: Any) -> Self | None:
+    def of(cls, run: Any, session: Session) -> Self | None:
         """The landing that an MLflow run recorded, if it has one."""
-        recorded = run.data.tags.get(PLAN)
-        return cls(**json.loads(recorded)) if recorded else None
+        if PLAN not in run.data.tags:
+            return None
+        recorded = json.loads(run.data.tags[PLAN])
+        return cls(DeltaTable.at(recorded.pop("output"), session), **recorded)
 
-    @property
-    def output(self) -> DeltaTable:
-        return DeltaTable.at(self.table)
+    @classmethod
+    def planned(cls, settings: SynthesizeSettings, source: Source) -> Self:
+        """Where a job's settings put its results. The model goes beside an output folder."""
+        output, staging = DeltaTable.at(settings.output, source.session), settings.training.staging
+        beside = output.folder and output.folder.with_name(f"{output.folder.name}_model")
+        folder = Path(settings.model).resolve() if settings.model else beside
+        asked = settings.model_dump(exclude={"quiet", "overwrite"})
+        return cls(
+            output=output,
+            folder=str(folder) if folder else None,
+            register_as=settings.register_as,
+            staging=staging and os.path.abspath(staging),
+            job=key_of([asked, str(output), source.id, source.stamp]),
+        )
 
     @property
     def tags(self) -> dict[str, str]:
         """What the job's run must be started with."""
-        return {PLAN: json.dumps(asdict(self))}
+        return {PLAN: json.dumps(vars(self) | {"output": self.output.address})}
 
     @contextmanager
     def attempt(self, run: Run) -> Iterator[None]:
@@ -114,12 +132,12 @@ class Landing:
         return uri
 
 
-def recover(experiment: str | None, progress: Progress) -> dict[str, Run]:
+def recover(session: Session, experiment: str | None, progress: Progress) -> dict[str, Run]:
     """Tidy up after jobs that were killed. Returns the runs that were completed, by their job."""
     leftovers.remove_abandoned()
     completed = {}
     for found in search_runs(experiment, "status = 'RUNNING'", f"tags.`{STATE}` = '{PENDING}'"):
-        run, landing = Run(found.info.run_id, found.info.experiment_id), Landing.of(found)
+        run, landing = Run(found.info.run_id, found.info.experiment_id), Landing.of(found, session)
         try:
             if _has_ended(found, landing) and _close(run, landing, progress) and landing:
                 completed[landing.job] = run

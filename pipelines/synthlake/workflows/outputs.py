@@ -5,15 +5,16 @@ from pathlib import Path
 from synthlake.config import FairnessSettings, RebalanceSettings
 from synthlake.errors import ConfigError
 from synthlake.lakehouse.delta import DeltaTable
+from synthlake.lakehouse.session import Session
 
 Summary = dict[str, str]
 
 
-def claim_output(output: str, overwrite: bool, source: str | None) -> DeltaTable:
+def claim_output(session: Session, output: str, overwrite: bool, source: str | None) -> DeltaTable:
     """The output table, once it is known that writing it destroys nothing unasked."""
-    table = DeltaTable.at(output)
+    table = DeltaTable.at(output, session)
     if source:
-        read = DeltaTable.at(source)
+        read = DeltaTable.at(source, session)
         same = str(read) == str(table) if table.path else str(read).lower() == str(table).lower()
         if not (same or (read.folder and table.folder)) and table.exists():
             # One table can go by several names.
@@ -26,10 +27,12 @@ def claim_output(output: str, overwrite: bool, source: str | None) -> DeltaTable
     return table
 
 
-def claim_optional_output(settings: FairnessSettings | RebalanceSettings) -> DeltaTable | None:
+def claim_optional_output(
+    session: Session, settings: FairnessSettings | RebalanceSettings
+) -> DeltaTable | None:
     if not settings.output:
         return None
-    return claim_output(settings.output, settings.overwrite, settings.source)
+    return claim_output(session, settings.output, settings.overwrite, settings.source)
 
 
 def overlap(one: Path | None, other: Path | None) -> bool:

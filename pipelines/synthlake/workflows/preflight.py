@@ -9,7 +9,6 @@ import pyarrow as pa
 from synthlake.columns import parsing
 from synthlake.columns.names import require_columns
 from synthlake.config import Declared, SynthesizeSettings
-from synthlake.engines.engine import Engine
 from synthlake.errors import ConfigError, DataError
 from synthlake.folders import nearest_existing
 from synthlake.lakehouse.budgets import StoredLedger
@@ -17,17 +16,19 @@ from synthlake.lakehouse.delta import DeltaTable, require_writable_names
 from synthlake.lakehouse.session import on_databricks
 from synthlake.lakehouse.sources import Source
 from synthlake.model import storage
-from synthlake.model.plan import Plan
+from synthlake.model.fitting import Fitting
 from synthlake.tracking.models import check_name
 from synthlake.tracking.runs import check_experiment
+from synthlake.workflows.landing import Landing
 from synthlake.workflows.outputs import claim_output, overlap
 
 # Parquet of narrow columns takes about half a byte a cell. At half of that, a refusal is safe.
 LEAST_BYTES_PER_CELL = 0.25
 
 
-def check_source(settings: SynthesizeSettings, plan: Plan, source: Source, table: Engine) -> None:
-    """`table` is the source as `Plan.prepare` leaves it."""
+def check_source(settings: SynthesizeSettings, source: Source, fitting: Fitting) -> None:
+    """The chosen columns' names and types, and that there are rows."""
+    plan, table = fitting.plan, fitting.table
     require_writable_names(table.schema.names)
     if not source.typed:
         plan.check_types(_foreseen_types(settings, table.schema.names))
@@ -53,29 +54,26 @@ def _foreseen_types(settings: SynthesizeSettings, names: list[str]) -> pa.Schema
     return pa.schema(fields)
 
 
-def model_folder(settings: SynthesizeSettings, output: DeltaTable) -> Path | None:
-    """Where the model is saved besides MLflow: as named, or beside an output that is a folder."""
-    beside = output.folder and output.folder.with_name(f"{output.folder.name}_model")
-    return Path(settings.model).resolve() if settings.model else beside
-
-
 def check_destinations(
-    settings: SynthesizeSettings, plan: Plan, schema: pa.Schema, stored: StoredLedger
+    settings: SynthesizeSettings, fitting: Fitting, landing: Landing, stored: StoredLedger
 ) -> None:
     """The output, the model's folder, the budget, the experiment and the registry's name."""
-    output = claim_output(settings.output, settings.overwrite, settings.source)
-    folder = model_folder(settings, output)
+    plan, schema = fitting.plan, fitting.table.schema
+    output = claim_output(
+        landing.output.session, settings.output, settings.overwrite, settings.source
+    )
+    folder = Path(landing.folder) if landing.folder else None
     if overlap(folder, output.folder):
         raise ConfigError("The model and the output table need folders of their own. Move one.")
     if folder:
         storage.check_free(folder, settings.overwrite)
     _require_room(output, settings.rows or 0, len(schema))
-    if ledger := plan.ledger():
+    if plan.budget:
         ledger_folder = stored.table.folder
         shared = overlap(ledger_folder, output.folder) or overlap(ledger_folder, folder)
         if shared or str(stored.table).lower() == str(output).lower():
             raise ConfigError("The output or the model would replace the ledger. Move it.")
-        stored.check(ledger)
+        stored.check(plan.budget)
     output.check_publishable(settings.overwrite)
     check_experiment(settings.experiment)
     if settings.register_as:

@@ -14,7 +14,7 @@ from synthlake.engines.spark_tasks import TASK_CELLS, tasks_as_done
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, SynthlakeError, SynthlakeWarning
 from synthlake.lakehouse.delta import DeltaTable, require_writable_names
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
 from synthlake.progress import Progress
 from synthlake.rebalance import methods
@@ -25,12 +25,12 @@ from synthlake.workflows.outputs import Summary, claim_optional_output
 REAL = "The output holds real rows, and rows made from them. Protect it like the source."
 
 
-def run(settings: RebalanceSettings) -> Summary:
+def run(settings: RebalanceSettings, session: Session) -> Summary:
     approaches = _approaches(settings) if settings.compare else []
-    output, progress = claim_optional_output(settings), Progress(settings.quiet)
+    output, progress = claim_optional_output(session, settings), Progress(settings.quiet)
     with progress.phase("open"):
         source = open_source(
-            settings.source, settings.csv, seeded_keys(settings.seed), settings.filter
+            session, settings.source, settings.csv, seeded_keys(settings.seed), settings.filter
         )
         table = source.typed_like(None)
         require_columns(table.schema.names, columns=settings.columns or [])
@@ -43,7 +43,7 @@ def run(settings: RebalanceSettings) -> Summary:
             given | {"method": name, "source": source.name, "source_version": source.version}
         )
         if settings.compare:
-            found = _compare(table, approaches, settings, output, tracked, progress)
+            found = _compare(table, approaches, settings, output, tracked, session, progress)
         else:
             assert output
             with progress.phase("resample"):
@@ -60,7 +60,7 @@ def _write(table: Engine, settings: RebalanceSettings, output: DeltaTable, track
             table.named() if isinstance(table, SparkTable) else table.local().rows, settings
         )
     output.publish(
-        made if on_spark else from_arrow(get_session(), made), settings.overwrite, tracked.id
+        made if on_spark else from_arrow(output.session.spark, made), settings.overwrite, tracked.id
     )
     tracked.log({"output": output}, {"rows_made": outcome.made, "copies": outcome.copies})
     said = [str(note.message) for note in notes if note.category is SynthlakeWarning]
@@ -91,6 +91,7 @@ def _compare(
     settings: RebalanceSettings,
     output: DeltaTable | None,
     tracked: Run,
+    session: Session,
     progress: Progress,
 ) -> Summary:
     from synthlake.rebalance import compare
@@ -103,7 +104,7 @@ def _compare(
         approaches.remove("anomaly")
     with progress.phase("compare"):
         for name, outcome in tasks_as_done(
-            get_session(), comparison.run, {n: n for n in approaches}
+            session.spark, comparison.run, {n: n for n in approaches}
         ):
             outcomes[name] = outcome
             progress.step(len(outcomes), len(approaches))
@@ -123,7 +124,7 @@ def _compare(
         tracked.client.log_figure(tracked.id, figure, f"{file}.png")
     if output:
         output.publish(
-            get_session().createDataFrame(scores.reset_index()), settings.overwrite, tracked.id
+            session.spark.createDataFrame(scores.reset_index()), settings.overwrite, tracked.id
         )
     shown = {
         m: [_shown(*pair) for pair in scores[[m, f"{m}_ci"]].to_numpy()] for m in compare.METRICS

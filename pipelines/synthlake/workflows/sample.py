@@ -5,7 +5,7 @@ import secrets
 from synthlake.config import SampleSettings
 from synthlake.engines.tables import seeded_keys
 from synthlake.lakehouse.delta import require_writable_names
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import open_source
 from synthlake.progress import Progress
 from synthlake.tracking.models import model_place, open_model
@@ -14,23 +14,23 @@ from synthlake.workflows.landing import recover
 from synthlake.workflows.outputs import Summary, claim_output
 
 
-def run(settings: SampleSettings) -> Summary:
+def run(settings: SampleSettings, session: Session) -> Summary:
     progress = Progress(settings.quiet)
-    recover(settings.experiment, progress)  # which may put the model in its place
+    recover(session, settings.experiment, progress)  # which may put the model in its place
     place = model_place(settings.model)
     model = open_model(place).with_options(**settings.options)
     require_writable_names(model.domain.schema.names)
-    output = claim_output(settings.output, settings.overwrite, settings.source)
+    output = claim_output(session, settings.output, settings.overwrite, settings.source)
     rows = round(model.domain.rows) if settings.rows is None else settings.rows
     seed = secrets.randbits(32) if settings.seed is None else settings.seed
     with progress.phase("open"):
         source = None
         if settings.source:
-            source = open_source(settings.source, settings.csv, seeded_keys(seed)).typed_like(
-                model.domain.schema
-            )
+            source = open_source(
+                session, settings.source, settings.csv, seeded_keys(seed)
+            ).typed_like(model.domain.schema)
         frame = model.sampler(rows, seed, settings.where, settings.shares, source).frame(
-            get_session()
+            session.spark
         )
     with start_run("sample", experiment_id(settings.experiment)) as tracked:
         params = {"method": model.method, "rows": rows, "seed": seed, "output": output}

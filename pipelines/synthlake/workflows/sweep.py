@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,11 +15,11 @@ from synthlake.errors import ConfigError, DataError, SynthlakeError
 from synthlake.evaluation.evaluate import evaluate
 from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
-from synthlake.lakehouse.session import get_session
+from synthlake.lakehouse.session import Session
 from synthlake.lakehouse.sources import Source, open_source
-from synthlake.model.fit import fit
+from synthlake.model.fitting import Fitting
 from synthlake.model.plan import Plan
-from synthlake.privacy.ledger import NoGuarantee
+from synthlake.privacy.mechanisms import NoGuarantee
 from synthlake.progress import Progress
 from synthlake.report.sweep import WARNING, SweepReport
 from synthlake.report.titles import TITLES
@@ -40,12 +40,12 @@ class Trial:
     plan: Plan
 
 
-def run(settings: SweepSettings) -> Summary:
+def run(settings: SweepSettings, session: Session) -> Summary:
     trials, progress = _trials(settings), Progress(settings.quiet)
     report = claim_report(settings.report)
-    output = claim_output(settings.output, True, settings.source)
+    output = claim_output(session, settings.output, True, settings.source)
     with progress.phase("open"):
-        source, table, count = _open(settings, [trial.plan for trial in trials.values()])
+        source, fitting, count = _open(settings, [trial.plan for trial in trials.values()], session)
     same = settings.model_dump(
         include={*TableSettings.model_fields, "holdout", "seed", "distance", "protected", "filter"}
     )
@@ -58,11 +58,15 @@ def run(settings: SweepSettings) -> Summary:
         done = batch.finished(parent)
         missing = {key: trial for key, trial in trials.items() if key not in done}
         if budgets := [trial.plan.budget for trial in missing.values() if trial.plan.budget]:
-            epsilon, delta = map(math.fsum, zip(*budgets, strict=True))
-            StoredLedger(settings.budget, source.id).record_sweep(epsilon, delta, parent.id)
+            epsilon = math.fsum(budget.epsilon for budget in budgets)
+            delta = math.fsum(budget.delta for budget in budgets)
+            StoredLedger(session, settings.budget, source.id).record_sweep(
+                epsilon, delta, parent.id
+            )
         with progress.phase("fits"):
-            task = partial(_fit_and_score, *table.split(settings.holdout), settings)
-            outcomes = tasks_as_done(get_session(), task, missing)
+            train, holdout = fitting.holding_out(settings.holdout)
+            task = partial(_fit_and_score, train, holdout.table, settings)
+            outcomes = tasks_as_done(session.spark, task, missing)
             params = {key: trial.params for key, trial in missing.items()}
             made, errors = batch.record(parent, outcomes, params, progress)
         rows = [
@@ -71,7 +75,9 @@ def run(settings: SweepSettings) -> Summary:
         ]
         _publish(rows, output, parent.id)
         found = SweepReport(rows)
-        html = found.html(f"{source.name}, {table.count():,} of {count:,} rows. Run {parent.id}.")
+        html = found.html(
+            f"{source.name}, {fitting.table.count():,} of {count:,} rows. Run {parent.id}."
+        )
         parent.save("inside/report.html", html)
         if figure := found.figure():
             parent.client.log_figure(
@@ -97,23 +103,25 @@ def _stamp(settings: SweepSettings, source: Source) -> Any:
     """What tells a rerun that the rows have changed. An automatic OPTIMIZE must not."""
     if source.version is None:
         return source.stamp
-    versions = (write.version for write in DeltaTable.at(settings.source).writes())
+    versions = (write.version for write in DeltaTable.at(settings.source, source.session).writes())
     return next((version for version in versions if version <= source.version), source.version)
 
 
-def _open(settings: SweepSettings, plans: list[Plan]) -> tuple[Source, Engine, int]:
+def _open(
+    settings: SweepSettings, plans: list[Plan], session: Session
+) -> tuple[Source, Fitting, int]:
     # A sweep releases nothing, so its holdout may repeat, which keeps reruns comparable.
     keys = seeded_keys(settings.seed)
-    source = open_source(settings.source, settings.csv, keys, settings.filter)
+    source = open_source(session, settings.source, settings.csv, keys, settings.filter)
     given = {name: declared.type for name, declared in settings.declare.items()}
     whole = source.with_types(source.table, NoGuarantee(), given)
-    table = plans[0].prepare(whole, keys)
-    if not (count := table.count()):
-        raise DataError(f"{source.name} has no rows. Check the source and the filter.")
     # The largest ε sees repeats best. A plot of ε per row must not pass for one per customer.
-    clearest = max(plans, key=lambda plan: plan.budget or (0, 0))
-    clearest.check_unit(whole, clearest.ledger())
-    return source, at_most(table, count, TASK_CELLS / len(table.schema)).local(), count
+    clearest = max(plans, key=lambda plan: plan.budget.epsilon if plan.budget else 0)
+    fitting = Fitting.of(clearest, whole, keys)
+    if not (count := fitting.table.count()):
+        raise DataError(f"{source.name} has no rows. Check the source and the filter.")
+    rows = at_most(fitting.table, count, TASK_CELLS / len(fitting.table.schema))
+    return source, replace(fitting.with_unit_checked(), table=rows.local()), count
 
 
 def _publish(rows: list[dict[str, Any]], output: DeltaTable, run_id: str) -> None:
@@ -129,7 +137,7 @@ def _publish(rows: list[dict[str, Any]], output: DeltaTable, run_id: str) -> Non
         [(row["metrics"] if name in METRICS else row).get(name) for name in names] for row in rows
     ]
     schema = ", ".join(f"{name} {kind}" for name, kind in names.items())
-    output.publish(get_session().createDataFrame(values, schema), True, run_id)
+    output.publish(output.session.spark.createDataFrame(values, schema), True, run_id)
 
 
 def _trials(settings: SweepSettings) -> dict[str, Trial]:
@@ -137,7 +145,7 @@ def _trials(settings: SweepSettings) -> dict[str, Trial]:
     for grid in settings.grids:
         for value in grid.values:
             point = settings.fit(grid, value)
-            delta = settings.delta if methods.find(grid.method).PRIVATE else None
+            delta = settings.delta if methods.find(grid.method).TRAITS.private else None
             for repeat in range(settings.repeats):
                 seed = (settings.seed + repeat) % 2**32
                 plan = Plan.of(point.model_copy(update={"delta": delta, "seed": seed}))
@@ -155,10 +163,10 @@ def _trials(settings: SweepSettings) -> dict[str, Trial]:
 
 
 def _fit_and_score(
-    train: Engine, holdout: Engine, settings: SweepSettings, trial: Trial
+    fitting: Fitting, holdout: Engine, settings: SweepSettings, trial: Trial
 ) -> dict[str, float]:
     started, quiet = time.perf_counter(), Progress(quiet=True)
-    model = fit(train, trial.plan, trial.plan.ledger(), quiet)
+    model, train = fitting.under(trial.plan).run(), fitting.table
     spent = {"seconds_fit": time.perf_counter() - started}
     if model.ledger:
         spent |= {name: model.ledger[name] for name in ("epsilon", "delta")}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from synthlake.privacy.ledger import Releaser
+from synthlake.privacy.mechanisms import Mechanisms
 
 Counter = Callable[[pa.Array], list[Any]]
 
@@ -16,7 +16,7 @@ Counter = Callable[[pa.Array], list[Any]]
 class Allowance:
     """A probe's part of the budget."""
 
-    ledger: Releaser
+    ledger: Mechanisms
     rho: float  # per unit of a probe's cost
     delta_share: float
     rows: float  # noisy

@@ -5,12 +5,11 @@ It gives no guarantee. The model holds no row, so sampling needs the source agai
 
 from functools import partial
 
-from synthlake.contract import Job, Request, Weights
+from synthlake.contract import Job, Request, Traits, Weights
 from synthlake.domain.layout import Rows
 from synthlake.methods.adsgan.options import Options
 
-PRIVATE = False
-NEEDS_SOURCE = True
+TRAITS = Traits(private=False, trains="on devices", needs_source=True)
 
 
 def fit(job: Job, options: Options) -> Weights:

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from synthlake.contract import Job, Request, Weights
+from synthlake.contract import Job, Request, Traits, Weights
 from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.autoregressive.options import Options, Structure
 
-PRIVATE = False
+TRAITS = Traits(private=False, trains="on devices")
 
 
 def structure(layout: Layout) -> Structure:

@@ -6,11 +6,11 @@ logarithm of its count. The generator is told that label, and the row's class.
 
 from functools import partial
 
-from synthlake.contract import Job, Request, Weights, steps_for
+from synthlake.contract import Job, Request, Traits, Weights, steps_for
 from synthlake.domain.layout import Rows
 from synthlake.methods.ctgan.options import Options
 
-PRIVATE = False
+TRAITS = Traits(private=False, trains="on devices")
 
 
 def fit(job: Job, options: Options) -> Weights:

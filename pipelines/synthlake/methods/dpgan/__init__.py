@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from synthlake.contract import Job, Request, Weights
+from synthlake.contract import Job, Request, Traits, Weights
 from synthlake.domain.layout import Rows
 from synthlake.methods.dpgan.options import Options
 
-PRIVATE = True
+TRAITS = Traits(private=True, trains="on devices")
 
 
 def fit(job: Job, options: Options) -> Weights:

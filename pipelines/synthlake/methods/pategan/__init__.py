@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from synthlake.contract import Job, Request, Weights
+from synthlake.contract import Job, Request, Traits, Weights
 from synthlake.domain.layout import Rows
 from synthlake.methods.pategan.options import Options
 
-PRIVATE = True
+TRAITS = Traits(private=True, trains="on devices")
 TEACHER_CELLS = 4_000_000  # bounds the tensor of one class's teachers
 
 

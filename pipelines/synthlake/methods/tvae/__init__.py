@@ -6,11 +6,11 @@ the clusters that labels make, and a code drawn there decodes to a row that fits
 
 from functools import partial
 
-from synthlake.contract import Job, Request, Weights, steps_for
+from synthlake.contract import Job, Request, Traits, Weights, steps_for
 from synthlake.domain.layout import Rows
 from synthlake.methods.tvae.options import Options
 
-PRIVATE = False
+TRAITS = Traits(private=False, trains="on devices")
 
 
 def fit(job: Job, options: Options) -> Weights:

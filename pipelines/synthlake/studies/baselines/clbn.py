@@ -5,12 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from synthlake.contract import Job, Weights, option
+from synthlake.contract import Job, Traits, Weights, option
+from synthlake.methods import privbayes
 from synthlake.methods.counting.pairs import coarsen, count_pairs, pooling
-from synthlake.methods.privbayes import MAX_WIDTH, RESOLUTIONS, sample
+from synthlake.methods.privbayes import RESOLUTIONS, sample
 
-__all__ = ["MAX_WIDTH", "PRIVATE", "Options", "fit", "sample"]
-PRIVATE = False
+__all__ = ["TRAITS", "Options", "fit", "sample"]
+TRAITS = Traits(private=False, trains="from counts", max_width=privbayes.TRAITS.max_width)
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from synthlake.contract import Job, Request, Training, Weights
+from synthlake.contract import Job, Request, Training, Traits, Weights
 from synthlake.domain.layout import Layout, Rows
 from synthlake.nn.parts import Adam, arrays, restored
 from synthlake.nn.space import Data, Space
 from synthlake.studies.baselines import plain
 from synthlake.studies.baselines.plain import NOISE, RATE, Options, layers
 
-PRIVATE = False
+TRAITS = Traits(private=False, trains="on devices")
 
 
 class Network(nn.Module):

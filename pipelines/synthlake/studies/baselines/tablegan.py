@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
-from synthlake.contract import Job, Request, Training, Weights
+from synthlake.contract import Job, Request, Training, Traits, Weights
 from synthlake.domain.layout import Layout, Rows
 from synthlake.nn.parts import Adam, arrays, in_blocks, noise, restored
 from synthlake.studies.baselines import plain
 from synthlake.studies.baselines.plain import NOISE, RATE, Options
 
-PRIVATE = False
+TRAITS = Traits(private=False, trains="on devices")
 CHANNELS = 16
 
 

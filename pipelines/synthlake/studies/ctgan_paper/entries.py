@@ -5,12 +5,10 @@ from typing import Any
 
 from synthlake import methods
 from synthlake.config import FitSettings
-from synthlake.engines.tables import as_table
 from synthlake.errors import ConfigError, suggest
-from synthlake.model.fit import fit
+from synthlake.model.fitting import Fitting
 from synthlake.model.options import parse_options
 from synthlake.model.plan import Plan
-from synthlake.progress import Progress
 from synthlake.studies.ctgan_paper.datasets import Dataset
 
 IDENTITY = "identity"
@@ -71,10 +69,10 @@ class Entry:
         synthetic = dataset.train
         if self.name != IDENTITY:
             target = None if self.method in UNCONDITIONAL else dataset.target
-            settings = FitSettings(method=self.method, target=target, seed=seed, unit="row")
-            plan = Plan(settings, parse_options(self.method, self.options))
-            table = plan.prepare(as_table(dataset.train, plan.keys()), plan.keys())
-            model = fit(table, plan, plan.ledger(), Progress(quiet=True))
+            settings = FitSettings(
+                method=self.method, target=target, seed=seed, unit="row", options=self.options
+            )
+            model = Fitting.of(Plan.of(settings, baselines=True), dataset.train).run()
             synthetic = model.sample(len(dataset.train), seed, source=dataset.train)
         return {
             name: float(value)
