@@ -164,7 +164,8 @@ def test_a_sampled_table_keeps_the_rows_whose_second_attribute_is_known(tmp_path
     monkeypatch.setattr(workflow, "TRAINING_CELLS", 6 * 500)
     X.assign(y=Y, race=X["race"].where(X.index < 200)).to_csv(tmp_path / "rows.csv", index=False)
     given = {"target": "y", "protected": "sex", "transfer_to": "race"}
-    frame, _ = workflow._open(FairnessSettings(source=str(tmp_path / "rows.csv"), **given))
+    settings = FairnessSettings(source=str(tmp_path / "rows.csv"), **given)
+    frame, _ = workflow._open(settings, Session())
     assert frame["race"].count() == 200
     assert len(frame) == pytest.approx(700, rel=0.15)
 

@@ -66,11 +66,11 @@ def replay(method, tmp_path, rows_per_unit=1):
         assert (tmp_path / "0" / name).read_bytes() == (tmp_path / "1" / name).read_bytes()
     moved = 0
     for (mechanism, before, _), after in zip(tape, played, strict=True):
-        if mechanism == "Ledger.frequent" and len(before) != len(after):
+        if mechanism == "frequent" and len(before) != len(after):
             continue  # candidates differ; the thresholds' own test covers that
         assert before.shape == after.shape
-        votes = (method, mechanism) == ("pategan", "Noise.release")
-        by_largest = votes or mechanism == "Ledger.select"
+        votes = (method, mechanism) == ("pategan", "release")
+        by_largest = votes or mechanism == "select"
         shift = np.linalg.norm((after - before).ravel(), np.inf if by_largest else 2)
         assert shift <= (1 if votes else rows_per_unit) * 1.01
         moved += shift > 0
@@ -82,7 +82,7 @@ def taped(original, place, tape, played):
         result = original(self, *arguments, **named)
         given = torch.as_tensor(arguments[place]).cpu().numpy().astype(float)
         if played is None:
-            tape.append((original.__qualname__, given, result))
+            tape.append((original.__name__, given, result))
             return result
         played.append(given)
         assert len(played) <= len(tape)
