@@ -67,6 +67,12 @@ def runs(mlflow):
     )
 
 
+def optimize(spark, name):
+    """As Databricks does unasked, which makes it the table's last commit."""
+    spark.sql(f"OPTIMIZE {name} ZORDER BY `{spark.table(name).columns[0]}`")
+    assert spark.sql(f"DESCRIBE HISTORY {name} LIMIT 1").first().operation == "OPTIMIZE"
+
+
 def python(*arguments):
     """A process that starts a Spark of its own, in a group of its own."""
     plain = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK")}

@@ -182,6 +182,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def run(arguments: Sequence[str] | None = None) -> dict[str, str]:
+    """Run the command that the arguments give, and return its summary's lines by title."""
     flags = vars(_parser().parse_args(arguments))
     command = flags.pop("command")
     from synthlake.lakehouse.session import Session

@@ -140,4 +140,4 @@ def test_a_folder_without_the_jars_is_named(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert "SetupError: SYNTHLAKE_JARS names" in done.stderr
+    assert f"SetupError: {tmp_path} lacks delta-spark" in done.stderr

@@ -70,12 +70,13 @@ def test_a_cap_is_stored_and_only_the_budget_command_raises_it(mlflow):
     with pytest.raises(BudgetError, match="cannot raise it to 5"):
         fit(cap=5)
     assert "allows no more fits at ε = 1" in command("budget")["Budget bank"]
-    shown = command("budget --budget bank --cap 2")["Budget bank"].splitlines()
-    assert shown[1] == "The cap of 2 allows 2 more fits at ε = 1."
+    # The cap of 1 fixed the order at 35, where n fits total 0.476 + 0.524 n, and three 2.048.
+    shown = command("budget --budget bank --cap 2.1")["Budget bank"].splitlines()
+    assert shown[1] == "The cap of 2.1 allows 2 more fits at ε = 1."
     assert f"UTC  {getpass.getuser()}  privbayes at ε = 1 for each row, run fit-" in shown[2]
-    assert shown[3].endswith("cap set to 2 from 1")
+    assert shown[3].endswith("cap set to 2.1 from 1")
     fit(), fit()
-    with pytest.raises(BudgetError, match="cap of 2"):
+    with pytest.raises(BudgetError, match=r"spent ε = 2\.05 of its cap of 2\.1"):
         fit()
     assert (
         len(

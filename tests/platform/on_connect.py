@@ -27,6 +27,11 @@ from synthlake.privacy import randomness
 from tests.support import SeededSource, command, quick_fit
 
 SOURCE = sys.argv[1]
+# PySpark itself reads these, to make any column and to collect any row.
+PYSPARKS_OWN = (
+    "spark.python.sql.dataFrameDebugging.enabled",
+    "spark.sql.execution.pyspark.binaryAsBytes",
+)
 settings = local_spark.local_settings(session.home()) | {
     "spark.connect.grpc.binding.address": "127.0.0.1"
 }
@@ -42,8 +47,7 @@ def not_supported(*_, **__):
 
 def serverless_get(conf, key, *default, get=RuntimeConf.get):
     """Serverless shows a handful of settings, and raises for the rest even with a default."""
-    is_pysparks_own = key == "spark.python.sql.dataFrameDebugging.enabled"
-    if key not in ("spark.sql.session.timeZone", "spark.sql.ansi.enabled") and not is_pysparks_own:
+    if key not in ("spark.sql.session.timeZone", "spark.sql.ansi.enabled", *PYSPARKS_OWN):
         raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {key} is not available.")
     return get(conf, key, *default)
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import synthlake
@@ -9,7 +10,7 @@ from synthlake.lakehouse.budgets import StoredLedger
 from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.session import Session
 from synthlake.privacy.budget import Budget
-from tests.support import command, runs
+from tests.support import command, optimize, runs
 
 COLUMNS = ["age", "job", "credit_score", "mortgage"]
 SWEEP = """
@@ -52,6 +53,19 @@ def test_a_sweep_keeps_what_worked_and_redoes_only_the_rest(mlflow):
     ledger = StoredLedger(Session(), BudgetSettings(name="bank", cap=1))
     assert {entry.kind for entry in ledger.entries()} == {"sweep"}
     assert ledger.charge(Budget(1, 1e-9), "marginals", "run").total.epsilon == 1
+
+
+def test_a_sweep_resumes_after_an_optimize_but_not_after_new_rows(mlflow, catalog):
+    rows = catalog.createDataFrame(pa.Table.from_pandas(synthlake.simulated_bank(2500)[COLUMNS]))
+    rows.write.format("delta").saveAsTable("lake.bank")
+    Path("sweep.yml").write_text(SWEEP % "8")
+    line = "sweep --config sweep.yml --source lake.bank --output lake.results --repeats 1"
+    assert command(line)["Fits"] == "1 made, 0 already done"
+    optimize(catalog, "lake.bank"), optimize(catalog, "lake.results")
+    assert command(line)["Fits"] == "0 made, 1 already done"
+    rows.limit(1).write.format("delta").mode("append").saveAsTable("lake.bank")
+    with pytest.raises(SynthlakeError, match="--overwrite"):  # the results are of other rows
+        command(line)
 
 
 def test_evaluate_takes_any_mix_of_files(mlflow):

@@ -18,7 +18,7 @@ from synthlake.lakehouse.delta import DeltaTable
 from synthlake.lakehouse.session import Session
 from synthlake.model import fitting
 from synthlake.workflows import export
-from tests.support import ALL, command, runs
+from tests.support import ALL, command, optimize, runs
 
 ODD_NAMES = {
     "age": "a.b",
@@ -94,6 +94,7 @@ def test_the_main_job_then_sample_then_export(mlflow, catalog, source):
     assert (len(more), more["a.b"].min() >= 60, more["select"].sum()) == (50, True, 10)
 
     catalog.sql("ALTER TABLE lake.made SET TBLPROPERTIES ('owned' = 'by risk')")
+    optimize(catalog, "lake.made")
     command("export --table lake.made --folder leaving --format csv")
     files = {
         str(path.relative_to("leaving")) for path in Path("leaving").rglob("*") if path.is_file()
@@ -145,7 +146,8 @@ def test_bad_input_gets_one_line_and_nothing_is_written(mlflow, source, tmp_path
     assert (list(tmp_path.iterdir()), runs(mlflow)) == ([], [])
 
 
-def test_no_java_is_said_plainly(tmp_path, tmp_path_factory):
+@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]], ids=["run", "dry run"])
+def test_no_java_is_said_plainly(tmp_path, tmp_path_factory, dry_run):
     bank(50).to_csv(tmp_path / "bank.csv", index=False)
     arguments = [
         sys.executable,
@@ -157,6 +159,7 @@ def test_no_java_is_said_plainly(tmp_path, tmp_path_factory):
         "bank.csv",
         "--output",
         "./made",
+        *dry_run,
     ]
     done = subprocess.run(
         arguments,

@@ -7,6 +7,7 @@ from synthlake.errors import ConfigError, DataError, suggest
 
 
 def require_columns(present: list[str], **named: list[Any]) -> None:
+    """Refuse a name that is not `present`. Each keyword is a setting, with the names it gives."""
     for setting, names in named.items():
         for name in names:
             if name is not None and name not in present:
@@ -17,6 +18,7 @@ def require_columns(present: list[str], **named: list[Any]) -> None:
 
 
 def require_distinct(names: list[str]) -> None:
+    """Refuse a table that has no columns, or two with one name."""
     if not names:
         raise DataError("The table has no columns. Check the source.")
     for name, count in Counter(names).items():

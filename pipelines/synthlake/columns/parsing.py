@@ -13,6 +13,7 @@ SPELT_NUMBER = r"^\+?0*(\d+)(?:\.0*)?$"
 
 _INTEGER = r"[-+]?(0|[1-9]\d{0,17}|[1-8]\d{18})"
 _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)"
+_LARGEST = 9e18  # a float below this surely fits a 64-bit integer
 _CURRENCY = r"[$€£¥\\]"  # Shift-JIS has the yen sign where ASCII has the backslash
 # The first pattern that a value matches is its shape. No match means text.
 SHAPES = {
@@ -135,5 +136,5 @@ def _parse(text: pa.Array, name: str, last_year: int | None) -> pa.Array:
         return numbers.cast(kind)
     # Too few fractions to notice through the noise are rounded rather than lost.
     rounded = pc.round(numbers.cast(pa.float64()))
-    rounded = pc.if_else(pc.less(pc.abs(rounded), 9e18), rounded, None).cast(kind, safe=False)
+    rounded = pc.if_else(pc.less(pc.abs(rounded), _LARGEST), rounded, None).cast(kind, safe=False)
     return pc.coalesce(pc.if_else(matches(numbers, _INTEGER), numbers, None).cast(kind), rounded)

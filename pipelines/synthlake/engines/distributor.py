@@ -27,6 +27,8 @@ IGNORE_SSL = "pytorch.spark.distributor.ignoreSsl"
 # NCCL gives up on a process after ten minutes, and PATE-GAN's first trains alone for longer while
 # the others wait. A process that dies needs no timeout, since its launcher then ends the rest.
 PATIENCE = timedelta(days=7)
+REPORTS = 100  # of progress in one training: one for each percent, since each is a line in a log
+NAMED_CAUSES = 3  # the later errors of a failed training only follow from the first ones
 
 
 def check(spark: SparkSession, where: TrainingSettings) -> None:
@@ -79,7 +81,7 @@ def launch(
         listener.write(str(error))
         causes = [name for name in listener.failures if name != "ChildFailedError"]
         raise SetupError(
-            f"A training process failed ({', '.join(causes[:3]) or 'killed'}). Check "
+            f"A training process failed ({', '.join(causes[:NAMED_CAUSES]) or 'killed'}). Check "
             "that each has enough memory, a GPU or core of its own, and a torch that runs."
         ) from None
 
@@ -131,7 +133,7 @@ class _Speaker:
         self._first = rank == 0
 
     def step(self, done: int, total: int) -> None:
-        if self._first and done % max(total // 100, 1) == 0:
+        if self._first and done % max(total // REPORTS, 1) == 0:
             print(f"{MARK}step {done} {total}", flush=True)
 
     def say(self, text: str) -> None:

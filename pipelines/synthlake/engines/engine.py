@@ -16,7 +16,7 @@ from synthlake.domain.table import Batch, Table
 
 Encoder = Callable[[Batch], Rows]
 KeySource = Callable[[int], np.ndarray]
-BATCH_ROWS = 2**17
+BATCH_ROWS = 2**17  # enough to repay a batch's fixed costs, at 1 MB for each column of numbers
 
 
 def threads_for(layout: Layout) -> AbstractContextManager[object]:
@@ -34,6 +34,7 @@ class Launch:
     where: TrainingSettings = TrainingSettings()  # noqa: RUF009  (it is frozen)
 
     def run(self, rows: Rows, reporter: Reporter, rank: int = 0, ranks: int = 1) -> Weights:
+        """Train on this process's rows, on a GPU if there is one, and return the weights."""
         import torch
 
         device = f"cuda:{torch.cuda.current_device()}" if torch.cuda.is_available() else "cpu"
@@ -44,6 +45,8 @@ class Launch:
 
 
 class Engine(Table, Protocol):
+    """A table that can also be grouped into units, brought to this process and trained on."""
+
     def by_null(self, column: str) -> tuple[Self, Self]:
         """The rows where a column is null, and the others."""
 
@@ -59,22 +62,26 @@ class Engine(Table, Protocol):
     def gather[T](self, convert: Callable[[Batch], T]) -> list[T]:
         """Bring converted batches to this process. Split first, so that they are few."""
 
-    def is_empty(self) -> bool: ...
+    def is_empty(self) -> bool:
+        """Whether there are no rows, which is cheaper to learn than their count."""
 
     def check_training(self, where: TrainingSettings) -> None:
         """Refuse, before anything is charged, a place to train that would fail."""
 
-    def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights: ...
+    def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights:
+        """Encode the rows, train on them where `launch` says, and return the weights."""
 
 
 class InProcess(Engine, Protocol):
     """A table whose rows are in this process's memory."""
 
     @property
-    def rows(self) -> pa.Table: ...
+    def rows(self) -> pa.Table:
+        """The rows, without their keys."""
 
     @property
-    def keys(self) -> np.ndarray: ...
+    def keys(self) -> np.ndarray:
+        """Each row's secret key, as a 64-bit integer."""
 
     def where(self, mask: np.ndarray) -> Self:
         """The rows for which `mask` is true."""

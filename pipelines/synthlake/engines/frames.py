@@ -57,15 +57,18 @@ def holds_objects(field: pa.Field) -> bool:
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:
+    """A frame with the dtypes and column labels that `to_arrow` noted, if it made the table."""
     columns = zip(table.schema, table.columns, strict=True)
     return pd.DataFrame({_label(field): _series(field, column) for field, column in columns})
 
 
 def to_series(table: pa.Table, index: int) -> pd.Series:
+    """The column at a place in the table, as `to_pandas` would give it."""
     return pd.Series(_series(table.field(index), table[index]))
 
 
 def is_categorical(field: pa.Field) -> bool:
+    """Whether the column came from a pandas Categorical."""
     return (field.metadata or {}).get(DTYPE) == b"category"
 
 

@@ -55,6 +55,8 @@ class SparkTable:
         return cls(keyed.withColumns({name: F.make_valid_utf8(name) for name in text}), schema)
 
     def total[T](self, count: Callable[[Batch], T]) -> T:
+        """Apply `count` to every batch on the executors, and add the results on the driver."""
+
         def sum_up(batches: Iterable[Batch]) -> Iterator[T]:
             counted = map(count, batches)
             for first in counted:
@@ -69,27 +71,33 @@ class SparkTable:
         return reduce(add, _streamed(self._results(sum_up).repartition(parts)), nothing)
 
     def map[T, R](self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Run a Spark task for each item, and return the results in order."""
         return run_tasks(self.frame.sparkSession, task, items)
 
     def split(self, share: float) -> tuple[Self, Self]:
+        """The rest, and a part that takes each unit with probability `share`."""
         if not share:  # no pass then needs the keys, which can be dear
             return self, self._where(F.lit(False))
         taken = F.shiftrightunsigned("key", 11) < int(share * 2**53)
         return self._where(~taken), self._where(taken)
 
     def select(self, names: Sequence[str]) -> Self:
+        """Only these columns, in this order."""
         kept = self.frame.select(*(f"c{self.schema.get_field_index(n)}" for n in names), "key")
         frame = kept.toDF(*(f"c{index}" for index in range(len(names))), "key")
         return replace(self, frame=frame, schema=pa.schema(map(self.schema.field, names)))
 
     def gather[T](self, convert: Callable[[Batch], T]) -> list[T]:
+        """Convert each batch on the executors, and bring all the results to the driver."""
         return [convert(self._no_rows()), *self._run(lambda batches: map(convert, batches))]
 
     def by_null(self, column: str) -> tuple[Self, Self]:
+        """The rows where a column is null, and the others."""
         null = F.col(f"c{self.schema.get_field_index(column)}").isNull()
         return self._where(null), self._where(~null)
 
     def in_units(self, column: str, cap: int | None, draw_keys: KeySource) -> Self:
+        """Key rows by a column, and keep at most `cap` of each unit's, chosen at random."""
         frame, unit = self.frame, F.col(f"c{self.schema.get_field_index(column)}")
         unit = _one_spelling(unit, self.schema.field(column).type)
         if cap:
@@ -105,6 +113,7 @@ class SparkTable:
         return self.frame.drop("key").toDF(*self.schema.names)
 
     def local(self) -> LocalTable:
+        """All rows and their keys, in the driver's memory."""
         with hidden_errors():
             *columns, keys = self.frame.toArrow().columns
         return LocalTable(pa.table(columns, schema=self.schema), keys.to_numpy(), self.by_unit)
@@ -115,10 +124,12 @@ class SparkTable:
         yield from _streamed(self._results(lambda batches: map(convert, batches)))
 
     def count(self) -> int:
+        """The exact number of rows."""
         with hidden_errors():
             return self.frame.count()
 
     def check_training(self, where: TrainingSettings) -> None:
+        """Refuse a place to train, or a staging folder, that this cluster could not use."""
         spark = self.frame.sparkSession
         distributor.check(spark, where)
         if where.staging:
@@ -128,6 +139,7 @@ class SparkTable:
             raise ConfigError("To train on workers, name a `staging` folder that they all see.")
 
     def launch(self, launch: Launch, encode: Encoder, reporter: Reporter) -> Weights:
+        """Stage the encoded rows as shards, train on them, and return the weights."""
         spark, where = self.frame.sparkSession, launch.where
         with shards.staging_folder(where.staging) as folder:
             write = partial(shards.write, folder, where.processes)
@@ -138,12 +150,14 @@ class SparkTable:
             return distributor.launch(spark, launch, files, reporter)
 
     def frozen(self) -> Self:
+        """The table read once and kept on the executors, so that every pass has the same keys."""
         with hidden_errors(
             "keeping a copy of the source; where caching is off, save it as a table"
         ):
             return replace(self, frame=self.frame.localCheckpoint())
 
     def is_empty(self) -> bool:
+        """Whether there are no rows. It reads at most one."""
         with hidden_errors():
             return self.frame.isEmpty()
 

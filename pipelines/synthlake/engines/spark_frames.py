@@ -18,6 +18,7 @@ from synthlake.errors import DataError, SetupError, shows_errors, system_cause
 
 
 def is_connect(frame: DataFrame) -> bool:
+    """Whether a DataFrame belongs to a Spark Connect session."""
     return type(frame).__module__.startswith("pyspark.sql.connect")
 
 
@@ -39,10 +40,12 @@ def setting(spark: SparkSession, name: str) -> str | None:
 
 
 def quoted(name: str) -> Column:
+    """The column with this name, even if the name holds a dot or a backtick."""
     return F.col(f"`{name.replace('`', '``')}`")
 
 
 def flat_columns(frame: DataFrame) -> list[Column]:
+    """The columns that are not arrays, maps or structs."""
     return [quoted(f.name) for f in frame.schema if isinstance(f.dataType, AtomicType)]
 
 
@@ -89,6 +92,7 @@ def with_number(
 
 
 def from_arrow(spark: SparkSession, rows: pa.Table) -> DataFrame:
+    """An Arrow table as a DataFrame, in the nearest types that Spark has."""
     plain = _plain(rows.schema)
     struct = spark_schema(plain)
     cast = rows.rename_columns(plain.names).cast(plain, safe=False)

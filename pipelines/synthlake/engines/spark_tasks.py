@@ -18,6 +18,8 @@ from synthlake.engines.spark_frames import hidden_errors
 from synthlake.errors import DataError, describe_safely
 
 TASK_CELLS = 10_000_000  # of a table that every task holds; a larger one is sampled
+PROBE_ROWS = 10**6  # more than any cluster has cores, so that each task of a range gets some
+HOLD_SECONDS = 1  # for which a task keeps its GPU, so that one quick GPU does not take every task
 
 
 def run_tasks[T, R](spark: SparkSession, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -65,7 +67,7 @@ def tasks_as_done[T, R](
 
 def slots(spark: SparkSession) -> int:
     """How many tasks run at once. Connect has no context to ask."""
-    return spark.range(10**6).select(F.spark_partition_id()).distinct().count()
+    return spark.range(PROBE_ROWS).select(F.spark_partition_id()).distinct().count()
 
 
 def gpu_slots(spark: SparkSession) -> int:
@@ -74,7 +76,7 @@ def gpu_slots(spark: SparkSession) -> int:
     def held_gpus(_: int) -> list[tuple[str, str]]:
         context = TaskContext.get()
         assert context, "this runs in a task"
-        time.sleep(1)  # so that one quick GPU does not take every task
+        time.sleep(HOLD_SECONDS)
         gpus = context.resources().get("gpu")
         return [(socket.gethostname(), address) for address in gpus.addresses] if gpus else []
 
@@ -82,8 +84,10 @@ def gpu_slots(spark: SparkSession) -> int:
 
 
 def pack(value: Any) -> bytes:
+    """A task's result as bytes, for a binary column that takes it to the driver."""
     return zlib.compress(pickle.dumps(value), 1)
 
 
 def unpack(packed: bytes) -> Any:
+    """The value that `pack` was given. It is a pickle, so pass only what this job's tasks made."""
     return pickle.loads(zlib.decompress(packed))

@@ -56,6 +56,7 @@ def require_public_types(table: Engine, rows_per_unit: int) -> None:
 
 
 def is_spark(data: Any) -> bool:
+    """Whether this is a Spark DataFrame, classic or Connect. It does not load PySpark."""
     return hasattr(type(data), "mapInArrow")
 
 
@@ -78,6 +79,7 @@ def features_like(X: Any, schema: pa.Schema) -> pa.Table:
 
 
 def require_features(names: list[str], schema: pa.Schema) -> None:
+    """Refuse a table whose column names lack any of those that a model was fitted on."""
     if missing := [name for name in schema.names if name not in names]:
         raise DataError(f"The table lacks the columns {missing}, which the model was fitted on.")
 

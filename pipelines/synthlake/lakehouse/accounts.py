@@ -11,7 +11,9 @@ from synthlake.privacy.budget import Budget
 from synthlake.privacy.composition import Cost, Guarantee, RenyiFilter, plain_sum
 
 FORMAT = 2
-MOST_FITS_COUNTED = 10_000
+MOST_FITS_COUNTED = 10_000  # far more than a bank would make, and still counted in a moment
+# The filter gives a first fit a hair less ε for a hair more δ. Within this share, that is no gain.
+TIE = 1e-3
 ROUNDING = 1 + 1e-9  # so that ten fits at ε = 0.1 do not pass a cap of 1 by a float's last digit
 
 
@@ -41,9 +43,11 @@ class Entry:
 
     @property
     def cost(self) -> Cost:
+        """What the entry adds to its budget."""
         return Cost(Guarantee(self.epsilon, self.delta), self.divergence, self.threshold_delta or 0)
 
     def costing(self, cost: Cost) -> Self:
+        """The same entry with another cost."""
         return replace(
             self,
             epsilon=cost.guarantee.epsilon,
@@ -77,6 +81,7 @@ class Account:
 
     @property
     def fits(self) -> int:
+        """How many fits have been charged."""
         return len(self.costs)
 
     @property
@@ -91,14 +96,17 @@ class Account:
 
     @property
     def total(self) -> Guarantee:
-        """The smaller of the two totals, which is what the cap limits."""
-        return min(self.summed, self.filtered, key=lambda total: total.epsilon)
+        """The smaller of the two totals, which is what the cap limits. A tie goes to the sum."""
+        summed, filtered = self.summed, self.filtered
+        return filtered if filtered.epsilon < summed.epsilon * (1 - TIE) else summed
 
     @property
     def renyi_filter(self) -> RenyiFilter:
+        """The budget's own filter, or the default if it has none yet."""
         return self.filter or RenyiFilter()
 
     def allows(self, total: Guarantee) -> bool:
+        """Whether a total is within the cap. With no cap, any total is."""
         return self.cap is None or total.epsilon <= self.cap * ROUNDING
 
     def with_cap(self, cap: float | None, delta: float) -> Self:

@@ -24,7 +24,7 @@ from synthlake.privacy.ledger import Ledger
 
 # January's and February's files may hold the same customers, and nothing in them says so.
 FILES = "files"
-ATTEMPTS = 8
+ATTEMPTS = 8  # at an entry; some job wins each race, so this lets about as many start at once
 NEGLIGIBLE = 1e-3  # a fit that left less than this share unspent is not worth a correction
 COLUMNS = {
     "format": "int",

@@ -31,6 +31,7 @@ class Write:
 
     @classmethod
     def of(cls, commit: dict[str, Any]) -> Self:
+        """The write that a row of DESCRIBE HISTORY stands for."""
         note = commit["userMetadata"]
         # Later commits repeat the table's properties, whoever made them.
         if not note and commit["operation"] == "CREATE TABLE AS SELECT":

@@ -17,12 +17,18 @@ from synthlake.errors import DataError
 from synthlake.lakehouse import layout
 
 SEPARATORS = ",;\t"
-MOST_BLOCK_BYTES = 2**30
+MOST_BLOCK_BYTES = 2**30  # Arrow counts a block's bytes in a 32-bit integer
+SNIFFED_BYTES = 2**16  # enough to see the zero bytes of UTF-16 that has no byte-order mark
+# UTF-16 makes every other byte of Latin text a zero, and other text has next to none.
+ZERO_SHARE = 1 / 4
+# A separator that splits more of the rows than this means that the file is not one column.
+SPLIT_SHARE = 1 / 4
 
 
 def read_delimited(path: Path, text: bytes, settings: CsvSettings) -> pa.Table:
     """The table in `text`, which is the file at `path` in UTF-8."""
-    if text.count(0, 0, 2**16) > len(text[: 2**16]) / 4:
+    start = text[:SNIFFED_BYTES]
+    if start.count(0) > len(start) * ZERO_SHARE:
         raise DataError(f"{path} is not {settings.encoding} text. Try --encoding utf-16-le.")
     text = _after(text, settings.skip or 0)
     separator = settings.separator or _separator(path, text)
@@ -68,7 +74,7 @@ def _separator(path: Path, text: bytes) -> str:
     fits, splits_many = {}, False
     for separator in SEPARATORS + "|":
         records = [fields for fields in _top(text, separator)[0] if fields]
-        splits_many |= sum(len(fields) > 1 for fields in records) > len(records) / 4
+        splits_many |= sum(len(fields) > 1 for fields in records) > len(records) * SPLIT_SHARE
         if (width := _width(records)) > 1 and separator in SEPARATORS:
             fits[separator] = sum(len(fields) == width for fields in records)
     best = [separator for separator, count in fits.items() if count == max(fits.values())]

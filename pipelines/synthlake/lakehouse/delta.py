@@ -59,13 +59,16 @@ class DeltaTable:
 
     @property
     def sql(self) -> str:
+        """The table as a SQL statement names it."""
         return self.name or f"delta.`{str(self.path).replace('`', '``')}`"
 
     @property
     def folder(self) -> Path | None:
+        """The table's folder, if it is a path on this machine."""
         return local_path(self.path) if self.path else None
 
     def exists(self) -> bool:
+        """Whether a table or a view is there. A folder with no commit is neither."""
         if self.folder:
             require_seen_by_spark(self.folder)
             return has_commits(self.folder)
@@ -108,6 +111,7 @@ class DeltaTable:
         return next((write.note for write in self.writes()), None) if self.is_delta() else None
 
     def read(self, version: int | None = None) -> "DataFrame":
+        """The rows as of a version, or else the current ones."""
         reader = (
             self.session.spark.read.option("versionAsOf", version)
             if version is not None
@@ -246,6 +250,7 @@ def _properties_for(frame: "DataFrame") -> dict[str, str]:
 
 
 def require_writable_names(names: list[str]) -> None:
+    """Refuse column names that differ only in case."""
     seen: dict[str, str] = {}
     for name in names:
         if (other := seen.setdefault(name.lower(), name)) != name:

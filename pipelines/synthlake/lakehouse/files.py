@@ -18,7 +18,8 @@ from synthlake.errors import DataError, suggest
 from synthlake.lakehouse import layout
 from synthlake.lakehouse.delimited import read_delimited
 
-MAX_BYTES = 4 * 2**30
+MAX_BYTES = 4 * 2**30  # unpacked; the driver holds the text several times over while it reads
+READ_BYTES = 2**24  # at a time, so that a small archive of a huge file is stopped near the limit
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -51,7 +52,7 @@ def _unpacked(path: Path) -> bytearray:
     ending, content = path.suffix.lower(), bytearray()
     try:
         with _only_member(path) if ending == ".zip" else _stream(path, ending) as file:
-            while len(content) <= MAX_BYTES and (block := file.read(2**24)):
+            while len(content) <= MAX_BYTES and (block := file.read(READ_BYTES)):
                 content += block
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise DataError(

@@ -20,6 +20,7 @@ from synthlake.config import CsvSettings
 from synthlake.errors import DataError, SynthlakeWarning
 
 TOP_ROWS = 200  # in which a file's layout is looked for
+EVIDENCE_CELLS = 10 * TOP_ROWS  # of a column: enough for its labels to come again, and quick
 MOST = 0.9  # of a column's cells, which must be unlike a name for it to count as evidence
 PADDING = " \t\r\n\0\u00a0\u3000"
 UNIT = r"[-$€£¥￥%円]|[(（\[]\D{1,12}[)）\]]"
@@ -155,7 +156,7 @@ def _looks_like_data(cells: list[str], rows: pa.Table) -> bool:
 def _stands_out(cells: list[str], rows: pa.Table, or_labels: bool) -> bool:
     """Whether a word stands over a column of numbers or dates, or of labels that repeat."""
     for cell, column in zip(cells, rows.columns, strict=True):
-        counted = column.drop_null()[: 10 * TOP_ROWS].value_counts()
+        counted = column.drop_null()[:EVIDENCE_CELLS].value_counts()
         values, counts = counted.field("values"), counted.field("counts").to_numpy()
         unlike = is_value(values) | ((counts > 1) & or_labels)
         if cell and counts[unlike].sum() > MOST * counts.sum():

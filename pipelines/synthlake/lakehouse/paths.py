@@ -24,6 +24,7 @@ _NAME = re.compile(r"(`[^`]+`|[\w-]+)(\.(`[^`]+`|[\w-]+)){0,2}")
 
 
 def is_path(text: str) -> bool:
+    """Whether a user's text is a path or a URL, and not a table's name."""
     return not _NAME.fullmatch(text) or os.path.exists(text) or text.lower().endswith(FILE_ENDINGS)
 
 
@@ -44,6 +45,7 @@ def require_seen_by_spark(path: Path) -> None:
 
 
 def has_commits(folder: Path) -> bool:
+    """Whether a folder holds a Delta table that has been written to."""
     return any(folder.glob("_delta_log/*.json"))
 
 

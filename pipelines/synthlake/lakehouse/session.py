@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def on_databricks() -> bool:
+    """Whether this process runs on Databricks compute."""
     return "DATABRICKS_RUNTIME_VERSION" in os.environ
 
 
@@ -22,6 +23,7 @@ def home() -> Path:
 
 
 def require(*modules: str, extra: str = "local") -> None:
+    """Refuse to go on without these modules, and name the extra that installs them."""
     if missing := [module for module in modules if not importlib.util.find_spec(module)]:
         raise SetupError(
             f"This needs {' and '.join(missing)}. Install Synthlake with its `{extra}` extra."

@@ -11,25 +11,31 @@ from synthlake.tracking.runs import Run, experiment_id, load_mlflow, start_run
 
 Metrics = dict[str, float]
 KEY = "synthlake.key"
+KEY_DIGITS = 24  # 96 bits, so that two fits never share a key
+NAMING_PARAMS = 4  # the first ones tell a sweep's or a benchmark's fits apart, and name their runs
 
 
 def key_of(described: Any) -> str:
-    return hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode()).hexdigest()[
-        :24
-    ]
+    """A short hash that is the same for any two values with the same JSON."""
+    text = json.dumps(described, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:KEY_DIGITS]
 
 
 class Batch:
+    """The fits that share a key. `earlier` is the id of their parent run, if there is one yet."""
+
     def __init__(self, name: str, key: str, experiment: str | None) -> None:
         self.name, self.key, self.experiment = name, key, experiment_id(experiment)
         found = self._search(f"tags.`{KEY}` = '{key}'")
         self.earlier: str | None = found[0].info.run_id if found else None
 
     def wrote(self, run_id: str | None) -> bool:
+        """Whether a table's note names this batch's parent run."""
         return run_id is not None and run_id == self.earlier
 
     @contextmanager
     def start(self, params: Mapping[str, Any]) -> Iterator[Run]:
+        """Resume the parent run, or start one with these params."""
         with start_run(self.name, self.experiment, {KEY: self.key}, self.earlier) as parent:
             if not self.earlier:
                 parent.log(params)
@@ -50,7 +56,7 @@ class Batch:
         """A child run for each fit as it ends. Returns the metrics, and why the others failed."""
         results, errors = {}, {}
         for number, (key, outcome) in enumerate(outcomes, 1):
-            name = " ".join(str(value) for value in list(params[key].values())[:4])
+            name = " ".join(str(value) for value in list(params[key].values())[:NAMING_PARAMS])
             tags = {"mlflow.parentRunId": parent.id, KEY: key}
             created = parent.client.create_run(self.experiment, tags=tags, run_name=name)
             child = Run(created.info.run_id, self.experiment)

@@ -12,7 +12,7 @@ from synthlake import leftovers
 HOST, PROCESS, LOCK, HEARTBEAT = (
     f"synthlake.{name}" for name in ("host", "process", "lock", "heartbeat")
 )
-BEAT_SECONDS = 60
+BEAT_SECONDS = 60  # rare enough to be no load on a tracking server
 SILENCE_SECONDS = 10 * BEAT_SECONDS  # far more than a busy driver or two clocks' difference
 
 

@@ -19,7 +19,7 @@ from synthlake.errors import DataError, SetupError
 from synthlake.leftovers import scratch_folder
 from synthlake.model.model import Model
 from synthlake.model.storage import ABOUT
-from synthlake.tracking.runs import Run, load_mlflow, local_folder
+from synthlake.tracking.runs import CAUSE_CHARACTERS, Run, load_mlflow, local_folder
 
 if TYPE_CHECKING:
     from synthlake.fairness import FairClassifier
@@ -36,6 +36,7 @@ def log_model(run: Run, model: Model) -> str:
 
 
 def log_classifier(run: Run, model: "FairClassifier") -> str:
+    """Log a fair classifier under a run, and return its URI."""
     mlflow = load_mlflow()
     outputs = mlflow.types.Schema([mlflow.types.ColSpec("double", "probability")])
     signature = mlflow.models.ModelSignature(_any_types(model.domain_.schema.names), outputs)
@@ -88,7 +89,7 @@ def check_name(name: str) -> None:
         client.create_registered_model(trial)
         client.delete_registered_model(trial)
     except mlflow.MlflowException as error:
-        cause = error.message.splitlines()[0].replace(trial, name)[:200]
+        cause = error.message.splitlines()[0].replace(trial, name)[:CAUSE_CHARACTERS]
         raise SetupError(
             f"Cannot register a model as {name!r}: {cause} "
             "In Unity Catalog, use catalog.schema.name and check the right to create models."

@@ -22,9 +22,11 @@ from synthlake.leftovers import scratch_folder
 from synthlake.tracking import liveness
 
 DEFAULT_EXPERIMENT = "synthlake"
+CAUSE_CHARACTERS = 200  # of MLflow's message in ours, since it can hold a server's whole page
 
 
 def load_mlflow() -> ModuleType:
+    """The `mlflow` module, made quiet. With no server set, it uses mlflow.db in this folder."""
     require("mlflow")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
@@ -131,7 +133,7 @@ def experiment_id(name: str | None) -> str:
         tags = {"mlflow.experimentKind": "custom_model_development"}
         return str(client.create_experiment(name, files and files.as_uri(), tags))
     except mlflow.MlflowException as error:
-        cause = error.message.splitlines()[0][:200]
+        cause = error.message.splitlines()[0][:CAUSE_CHARACTERS]
         raise SetupError(f"MLflow is not usable: {cause} Check MLFLOW_TRACKING_URI.") from None
 
 
@@ -148,19 +150,24 @@ def chosen_experiment(name: str | None, session: Session) -> str | None:
 
 @dataclass(frozen=True)
 class Run:
+    """An MLflow run, by its id and its experiment's id. It need not be the active one."""
+
     id: str
     experiment: str
 
     @property
     def client(self) -> Any:
+        """A client for the tracking store that is now set."""
         return load_mlflow().MlflowClient()
 
     @property
     def tags(self) -> dict[str, str]:
+        """The run's tags, read afresh."""
         return dict(self.client.get_run(self.id).data.tags)
 
     @property
     def location(self) -> str:
+        """A phrase that tells a user where to find the run."""
         uri = load_mlflow().get_tracking_uri()
         return (
             f"{self.id} in {uri if uri.startswith('sqlite') else 'experiment ' + self.experiment}"
@@ -172,6 +179,7 @@ class Run:
         metrics: Mapping[str, float] | None = None,
         tags: Mapping[str, Any] | None = None,
     ) -> None:
+        """Record all in one request, less params that are None and metrics that are not finite."""
         entities, now = load_mlflow().entities, int(time.time() * 1000)
         self.client.log_batch(
             self.id,
@@ -181,6 +189,7 @@ class Run:
         )
 
     def save(self, name: str, content: str | dict[str, Any]) -> None:
+        """Store text as it is, or a mapping as JSON, as the artifact `name`."""
         log = self.client.log_text if isinstance(content, str) else self.client.log_dict
         log(self.id, content, name)
 

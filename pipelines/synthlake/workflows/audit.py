@@ -15,6 +15,7 @@ from synthlake.workflows.outputs import Summary
 
 
 def run(settings: AuditSettings, session: Session) -> Summary:
+    """Attack a method, and return the bounds found. Raises if one is above the claimed ε."""
     plan, progress = plan_for(settings), Progress(settings.quiet)
     tasks = partial(run_tasks, session.spark)
     with start_run(f"audit {settings.method}", experiment_id(settings.experiment)) as tracked:

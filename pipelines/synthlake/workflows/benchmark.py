@@ -30,6 +30,7 @@ Trial = tuple[Dataset, Entry, int]
 
 
 def run(settings: BenchmarkSettings, session: Session) -> Summary:
+    """Make the fits that no earlier run made, and return the paper's tables as text."""
     progress = Progress(settings.quiet)
     names = settings.methods or [*entries.COMPARED, *entries.ABLATIONS]
     chosen = [Entry.named(name, settings.options) for name in names]

@@ -12,6 +12,7 @@ from synthlake.workflows.outputs import Summary
 
 
 def run(settings: BudgetCommandSettings, session: Session) -> Summary:
+    """Set a cap if the settings give one, and return a description of each budget asked for."""
     planned = Budget(settings.epsilon, settings.delta or DEFAULT_DELTA)
     stored = StoredLedger(session, settings.budget, _source_id(session, settings.source))
     if settings.budget.cap:

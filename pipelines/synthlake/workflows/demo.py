@@ -18,11 +18,12 @@ from synthlake.tracking.runs import experiment_id
 from synthlake.workflows import synthesize
 from synthlake.workflows.outputs import Summary
 
-CHUNK_ROWS = 2**16
-MARK = "synthlake demo"
+CHUNK_ROWS = 2**16  # made at a time, which bounds an executor's memory
+MARK = "synthlake demo"  # the note by which a later demo knows that it may replace the table
 
 
 def run(settings: DemoSettings, session: Session) -> Summary:
+    """Write a simulated table, synthesize it, and return the summary of that job."""
     folder = Path(settings.folder).resolve()
     source = DeltaTable.at(str(folder / "bank"), session)
     job = {
@@ -44,6 +45,7 @@ def run(settings: DemoSettings, session: Session) -> Summary:
 
 
 def write_simulated(table: DeltaTable, rows: int) -> None:
+    """Replace a table with simulated bank rows, which the executors make."""
     table.check_free(overwrite=True)
     frame = generate(
         table.session.spark, bank_rows(1).schema, -(-rows // CHUNK_ROWS), partial(_chunk, rows)

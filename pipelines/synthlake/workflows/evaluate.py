@@ -12,6 +12,7 @@ from synthlake.workflows.outputs import Summary, claim_report, write_report
 
 
 def run(settings: EvaluateSettings, session: Session) -> Summary:
+    """Score a synthetic table, log the report, and return the main scores."""
     progress, report = Progress(settings.quiet), claim_report(settings.report)
     names = {"train": settings.train, "test": settings.test, "synthetic": settings.synthetic}
     with progress.phase("open"):

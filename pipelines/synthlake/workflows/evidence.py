@@ -19,6 +19,9 @@ from synthlake.tracking.runs import Run
 from synthlake.workflows import gates
 from synthlake.workflows.outputs import Summary
 
+# An output up to this size is sampled on the driver, which is quicker than Spark's passes over it.
+DRIVER_ROWS = 4 * SAMPLE_ROWS
+
 
 @dataclass
 class Evidence:
@@ -72,7 +75,7 @@ def score(
     progress: Progress,
 ) -> Evidence:
     """Score the rows that will be written, up to as many as were trained on."""
-    small = sampler.rows <= 4 * SAMPLE_ROWS
+    small = sampler.rows <= DRIVER_ROWS
     made = as_table(sampler.table() if small else sampler.frame(session.spark), seeded_keys(0))
     evidence = Evidence(model)
     if settings.target and holdout.ledger:

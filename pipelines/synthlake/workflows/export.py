@@ -27,6 +27,7 @@ FORMULA = r"(?s)^([\t\r\n]|\s*[=@＝＠]|\s*[-+－＋].*[^\d.\s-])"
 
 
 def run(settings: ExportSettings, session: Session) -> Summary:
+    """Write a table's rows, model and statement to an empty folder, and say what it holds."""
     folder = Path(settings.folder).resolve()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ConfigError(f"{folder} is not empty. Export to a fresh folder.")

@@ -24,9 +24,11 @@ from synthlake.tracking.runs import Run, experiment_id, start_run
 from synthlake.workflows.outputs import Summary, claim_optional_output
 
 TRAINING_CELLS = 20_000_000  # far more than the steps read, so a larger table is sampled
+KNOWN_ROWS = 20_000  # the least that such a sample keeps of the rows with a second attribute
 
 
 def run(settings: FairnessSettings, session: Session) -> Summary:
+    """Train the classifier or run the study, and return each attribute's gaps or the verdict."""
     output, progress = claim_optional_output(session, settings), Progress(settings.quiet)
     with progress.phase("open"):
         frame, about = _open(settings, session)
@@ -67,7 +69,7 @@ def _open(settings: FairnessSettings, session: Session) -> tuple[pd.DataFrame, d
         size = known.count()
         parts = [
             at_most(unknown, count, most),
-            at_most(known, size, max(most * size / count, 20_000)),
+            at_most(known, size, max(most * size / count, KNOWN_ROWS)),
         ]
     else:
         parts = [at_most(table, count, most)]

@@ -11,6 +11,7 @@ NOISY = "noisy_auc"
 
 
 def check_gates(settings: SynthesizeSettings) -> None:
+    """Refuse a gate that could not be scored, or that a private method may not use."""
     private = methods.find(settings.method).TRAITS.private
     for name in settings.gates:
         if private and name != NOISY:

@@ -32,6 +32,7 @@ declare:
 
 
 def run(settings: InspectSettings, session: Session) -> Summary:
+    """Return each column's type and treatment, and write a config if one is asked for."""
     config = Path(settings.write_config) if settings.write_config else None
     if (
         config

@@ -30,16 +30,19 @@ def claim_output(session: Session, output: str, overwrite: bool, source: str | N
 def claim_optional_output(
     session: Session, settings: FairnessSettings | RebalanceSettings
 ) -> DeltaTable | None:
+    """As `claim_output`, or None if the settings name no output."""
     if not settings.output:
         return None
     return claim_output(session, settings.output, settings.overwrite, settings.source)
 
 
 def overlap(one: Path | None, other: Path | None) -> bool:
+    """Whether both folders are given, and one is or holds the other."""
     return bool(one and other and (one.is_relative_to(other) or other.is_relative_to(one)))
 
 
 def claim_report(report: str | None) -> Path | None:
+    """The path to write a report to, if one is asked for. Its name must end in .html."""
     if report is None:
         return None
     if not report.lower().endswith((".html", ".htm")) or Path(report).is_dir():
@@ -48,5 +51,6 @@ def claim_report(report: str | None) -> Path | None:
 
 
 def write_report(path: Path, html: str) -> None:
+    """Write a page, and make its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(html, encoding="utf-8")

@@ -57,7 +57,7 @@ def _foreseen_types(settings: SynthesizeSettings, names: list[str]) -> pa.Schema
 def check_destinations(
     settings: SynthesizeSettings, fitting: Fitting, landing: Landing, stored: StoredLedger
 ) -> None:
-    """The output, the model's folder, the budget, the experiment and the registry's name."""
+    """The output, the model's folder, the budget, Spark, the experiment and the registry's name."""
     plan, schema = fitting.plan, fitting.table.schema
     output = claim_output(
         landing.output.session, settings.output, settings.overwrite, settings.source
@@ -75,6 +75,7 @@ def check_destinations(
             raise ConfigError("The output or the model would replace the ledger. Move it.")
         stored.check(plan.budget)
     output.check_publishable(settings.overwrite)
+    output.session.spark  # noqa: B018  (a job on files has not started it yet, and it may not)
     check_experiment(settings.experiment)
     if settings.register_as:
         check_name(settings.register_as)

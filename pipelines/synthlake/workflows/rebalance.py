@@ -26,6 +26,7 @@ REAL = "The output holds real rows, and rows made from them. Protect it like the
 
 
 def run(settings: RebalanceSettings, session: Session) -> Summary:
+    """Write the resampled table or compare the approaches, and return what was found."""
     approaches = _approaches(settings) if settings.compare else []
     output, progress = claim_optional_output(session, settings), Progress(settings.quiet)
     with progress.phase("open"):

@@ -15,6 +15,7 @@ from synthlake.workflows.outputs import Summary, claim_output
 
 
 def run(settings: SampleSettings, session: Session) -> Summary:
+    """Write a table from a saved model, and return where it is and its guarantee."""
     progress = Progress(settings.quiet)
     recover(session, settings.experiment, progress)  # which may put the model in its place
     place = model_place(settings.model)

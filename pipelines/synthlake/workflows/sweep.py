@@ -32,15 +32,19 @@ from synthlake.workflows.outputs import (
 )
 
 METRICS = ("epsilon", *TITLES, "auc_real", "r2_real", "identifiability_real", "seconds_fit")
+PLOT_DPI = 120  # legible in MLflow's pane of artifacts
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One fit of a sweep, with the params that name it in MLflow and in the results."""
+
     params: dict[str, Any]
     plan: Plan
 
 
 def run(settings: SweepSettings, session: Session) -> Summary:
+    """Make the fits that no earlier run made, then write the results and the report of all."""
     trials, progress = _trials(settings), Progress(settings.quiet)
     report = claim_report(settings.report)
     output = claim_output(session, settings.output, True, settings.source)
@@ -81,7 +85,7 @@ def run(settings: SweepSettings, session: Session) -> Summary:
         parent.save("inside/report.html", html)
         if figure := found.figure():
             parent.client.log_figure(
-                parent.id, figure, "inside/trade-off.png", save_kwargs={"dpi": 120}
+                parent.id, figure, "inside/trade-off.png", save_kwargs={"dpi": PLOT_DPI}
             )
         if report:
             write_report(report, html)
