@@ -19,6 +19,7 @@ from synthlake.methods import privbayes
 from synthlake.methods.pategan.network import Teachers
 from synthlake.nn.critic import SmallCritic
 from synthlake.privacy import randomness
+from synthlake.privacy.budget import Budget
 from tests.support import PRIVATE
 
 
@@ -45,7 +46,7 @@ def test_a_method_is_not_refuted_with_its_true_noise(method):
 def test_the_canary_is_strong_enough_to_show_a_quarter_of_the_noise(method, monkeypatch):
     """Without noise, a score is μ²/2 for the μ by which the canary moves the method's releases."""
     plan = plan_for(AuditSettings(method=method), direct.WORST_CASE)
-    assert plan.budget == (1, 1e-9)
+    assert plan.budget == Budget(1, 1e-9)
     with monkeypatch.context() as patch:
         scale_noise(patch, 0)
         present, absent = (

@@ -164,7 +164,11 @@ def test_no_java_is_said_plainly(tmp_path, tmp_path_factory, dry_run):
     done = subprocess.run(
         arguments,
         cwd=tmp_path,
-        env={"PATH": "", "HOME": str(tmp_path_factory.mktemp("home"))},
+        env={
+            "PATH": "",
+            "HOME": str(tmp_path_factory.mktemp("home")),
+            "PYTHONPATH": str(Path(synthlake.__file__).parents[1]),
+        },
         capture_output=True,
         text=True,
     )

@@ -52,7 +52,8 @@ class SparkTable:
         # Spark's text can hold bytes that are not UTF-8, and one such value would fail a pass.
         text = (name for name, kind in zip(names, schema.types, strict=True) if types.is_text(kind))
         keyed = frame.select("*", key).toDF(*names, "key")
-        return cls(keyed.withColumns({name: F.make_valid_utf8(name) for name in text}), schema)
+        repairs = {name: F.make_valid_utf8(name) for name in text}
+        return cls(keyed.withColumns(repairs) if repairs else keyed, schema)  # Connect needs one
 
     def total[T](self, count: Callable[[Batch], T]) -> T:
         """Apply `count` to every batch on the executors, and add the results on the driver."""
