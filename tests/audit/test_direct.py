@@ -17,7 +17,7 @@ from synthlake.contract import Traits
 from synthlake.errors import SynthlakeError
 from synthlake.methods import privbayes
 from synthlake.methods.pategan.network import Teachers
-from synthlake.nn.critic import SmallCritic
+from synthlake.nn.shallow import ShallowDiscriminator
 from synthlake.privacy import randomness
 from synthlake.privacy.budget import Budget
 from tests.support import PRIVATE
@@ -67,12 +67,13 @@ def test_the_canary_is_strong_enough_to_show_a_quarter_of_the_noise(method, monk
 
 
 def no_clipping(patch):
-    original = SmallCritic.clipped_gradient
+    original = ShallowDiscriminator.clipped_gradient_sum
 
-    def unclipped(critic, rows, classes, real, loss, clip):
-        return [1e6 * part / clip for part in original(critic, rows, classes, real, loss, 1e6)]
+    def unclipped(critic, rows, classes, real, loss, max_grad_norm):
+        sums = original(critic, rows, classes, real, loss, 1e6)
+        return [1e6 * part / max_grad_norm for part in sums]
 
-    patch.setattr(SmallCritic, "clipped_gradient", unclipped)
+    patch.setattr(ShallowDiscriminator, "clipped_gradient_sum", unclipped)
 
 
 def a_row_in_all_teachers(patch):

@@ -25,9 +25,9 @@ from synthlake.methods import autoregressive, find
 from synthlake.methods.autoregressive import network as masked
 from synthlake.methods.dpgan import network as dpgan
 from synthlake.methods.pategan import network as pategan
-from synthlake.nn import feed
-from synthlake.nn.parts import summed
-from synthlake.nn.space import Space
+from synthlake.nn import loading
+from synthlake.nn.distributed import all_reduce
+from synthlake.nn.one_hot import OneHotSpace
 from synthlake.privacy import randomness
 from synthlake.privacy.training import GradientNoise, VoteNoise
 from synthlake.progress import Progress
@@ -45,16 +45,16 @@ def domain():
 
 def everything_on_a_rank(run):
     """One loop with every check, since each launch takes seconds."""
-    found, space = {}, Space(run.layout)
+    found, space = {}, OneHotSpace(run.layout)
     units = np.unique(run.rows.units)
-    found["units"] = summed(torch.tensor(len(units)), run.ranks).numpy()
+    found["units"] = all_reduce(torch.tensor(len(units)), run.ranks).numpy()
 
     sizes, noises = [], []
-    for _, batch, noise in dpgan.batches(run, space, GradientNoise(0.1, 3, 400), 50, 300):
+    for _, batch, noise in dpgan.poisson_batches(run, space, GradientNoise(0.1, 3, 400), 50, 300):
         sizes.append(batch.stop - batch.start)
         noises.append(noise.release(torch.zeros(50)))
-    found["sizes"] = summed(torch.tensor(sizes), run.ranks).numpy()
-    found["noise"] = summed(torch.stack(noises), run.ranks).numpy()
+    found["sizes"] = all_reduce(torch.tensor(sizes), run.ranks).numpy()
+    found["noise"] = all_reduce(torch.stack(noises), run.ranks).numpy()
 
     # With every row in each batch and the same noise, the ranks must not show at all.
     for seed in (0, 1):
@@ -62,7 +62,7 @@ def everything_on_a_rank(run):
         torch.manual_seed(0)
         trained = dpgan.train(dpgan.Options(steps=10), GradientNoise(1, 100, 10), 3000, run)
         found[f"dpgan with noise {seed}"] = np.concatenate([a.ravel() for a in trained.values()])
-    data = pategan.Data(space, run.rows)
+    data = pategan.Dataset(space, run.rows)
     teacher = pategan.Teachers.of_class(data, run.rows.unit_numbers(), 1, 1, run.ranks)
     found["teacher"] = teacher.means.numpy()
     votes, counts = VoteNoise(1, np.full(2, 512)), np.full(2, 50)
@@ -79,7 +79,7 @@ def everything_on_a_rank(run):
             weights = network.train(module.Options(steps=5), *steps, run)
         weights.pop("class_out", None)  # which tvae shifts afterwards, on each rank's rows
         own = torch.cat([torch.tensor(array).ravel().float() for array in weights.values()])
-        gap = (summed(own.clone(), run.ranks) / run.ranks - own).abs().max()
+        gap = (all_reduce(own.clone(), run.ranks) / run.ranks - own).abs().max()
         found["apart"] = np.append(found["apart"], gap)
     return found
 
@@ -136,9 +136,9 @@ def test_a_cluster_with_no_shared_folder_stages_by_way_of_the_driver(spark, monk
 
 
 def test_rows_stream_through_the_device_in_windows(domain, monkeypatch):
-    monkeypatch.setattr(feed, "WINDOW_CELLS", 500)
+    monkeypatch.setattr(loading, "WINDOW_CELLS", 500)
     run = Training(Rows.of(np.arange(2000)[:, None]), domain.layout, 0, QUIET)
-    loaded = [rows.codes for _, rows in feed.windows(run, 8, lambda rows: rows)]
+    loaded = [rows.codes for _, rows in loading.windows(run, 8, lambda rows: rows)]
     assert {len(codes) for codes in loaded} == {500}
     assert np.unique(loaded, return_counts=True)[1].tolist() == [2] * 2000
     assert all(np.ptp(codes) > 1900 for codes in loaded)  # each from all over the table
@@ -146,7 +146,7 @@ def test_rows_stream_through_the_device_in_windows(domain, monkeypatch):
 
 @pytest.mark.parametrize("method", NEURAL[2:])
 def test_a_method_learns_from_every_window(method, monkeypatch):
-    monkeypatch.setattr(feed, "WINDOW_CELLS", 2000)
+    monkeypatch.setattr(loading, "WINDOW_CELLS", 2000)
     table = BANK.sort_by("mortgage")
     made = quick_fit(table, method, options={"steps": 60}).sample(3000, source=table)
     assert made["mortgage"].mean() == pytest.approx(np.mean(BANK["mortgage"]), abs=0.08)

@@ -92,7 +92,7 @@ def test_the_transfer_head_brings_the_two_domains_together():
 
 def test_the_gradient_is_reversed():
     rows = torch.ones(2, requires_grad=True)
-    (3 * network.Reversed.apply(rows, 0.5)).sum().backward()
+    (3 * network.GradientReversal.apply(rows, 0.5)).sum().backward()
     assert rows.grad.tolist() == [-1.5, -1.5]
 
 

@@ -4,21 +4,32 @@ import subprocess
 import sys
 from dataclasses import fields
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import synthlake
 from synthlake import methods
 from synthlake.errors import ConfigError
-from tests.support import ALL, PRIVATE, quick_fit
+from tests.support import ALL, quick_fit
 
 BANK = synthlake.simulated_bank(8000)
+TRAITS = {name: methods.find(name).TRAITS for name in ALL}
+PRIVATE = [name for name in ALL if TRAITS[name].private]
+NETWORKS = [name for name in ALL if TRAITS[name].trains == "on devices"]
+
+
+def options_of(method):
+    return {field.name for field in fields(methods.find(method).Options)}
+
+
+def budget(method, epsilon):
+    return {"epsilon": epsilon} if TRAITS[method].private else {}
 
 
 @pytest.fixture(scope="module", params=ALL)
 def model(request):
-    budget = {"epsilon": 3} if request.param in PRIVATE else {}
-    return quick_fit(BANK, request.param, target="defaulted", **budget)
+    return quick_fit(BANK, request.param, target="defaulted", **budget(request.param, 3))
 
 
 @pytest.mark.parametrize("n", [0, 1, 501])
@@ -37,6 +48,24 @@ def test_epsilon_is_spent_or_absent(model):
         assert (model.epsilon, model.delta) == (None, None)
         with pytest.raises(ConfigError, match="no privacy guarantee"):
             synthlake.fit(BANK, model.method, epsilon=1)
+
+
+def test_only_a_method_that_says_so_needs_the_source_to_sample(model):
+    if TRAITS[model.method].needs_source:
+        with pytest.raises(ConfigError, match="Pass the real table"):
+            model.sample(5)
+    else:
+        pd.testing.assert_frame_equal(model.sample(50), model.sample(50, source=BANK))
+
+
+def test_only_sampling_options_change_after_the_fit(model):
+    for name in options_of(model.method):
+        same = {name: getattr(model.options, name)}
+        if name in TRAITS[model.method].sampling_options:
+            assert model.with_options(**same).options == model.options
+        else:
+            with pytest.raises(ConfigError, match="only in a fit"):
+                model.with_options(**same)
 
 
 def test_a_saved_model_makes_the_same_rows(model, tmp_path):
@@ -68,6 +97,35 @@ def test_shares_are_exact(model):
     )
 
 
+def linked(rows=6000):
+    """`x` and `kind` follow the class, and `twin` follows `other` within each class."""
+    rng = np.random.default_rng(0)
+    flag, other = rng.random(rows) < 0.3, rng.random(rows) < 0.5
+    kind, twin = (column ^ (rng.random(rows) < 0.1) for column in (flag, other))
+    x = rng.normal(3 * flag).round(1)
+    return pd.DataFrame({"flag": flag, "x": x, "kind": kind, "other": other, "twin": twin})
+
+
+def learned(method, options):
+    """The share of each of the table's dependences that the method's rows have: 1 at best."""
+    table = linked()
+    short = {"steps": 400} if "steps" in options_of(method) else {}
+    model = synthlake.fit(
+        table, method, target="flag", options=short | options, quiet=True, **budget(method, 4)
+    )
+    # A method that rewrites its source could pass by copying, so it gets independent columns.
+    source = table.apply(np.random.default_rng(0).permutation)
+    made = model.sample(4000, source=source)
+    assert made["flag"].mean() == pytest.approx(0.3, abs=0.03)
+
+    def effect(rows, cause, outcome):
+        without, given = rows.groupby(cause)[outcome].mean()
+        return given - without
+
+    pairs = [("flag", "x"), ("flag", "kind"), ("other", "twin")]
+    return {pair[1]: effect(made, *pair) / effect(table, *pair) for pair in pairs}
+
+
 @pytest.mark.parametrize("target", [None, "job", "income"])
 @pytest.mark.parametrize("method", ALL)
 def test_any_kind_of_target(method, target):
@@ -79,7 +137,7 @@ def test_any_kind_of_target(method, target):
 
 @pytest.mark.parametrize("method", ALL)
 def test_one_column(method):
-    options = {"rounds": 60} if method == "pategan" else {}
+    options = {"rounds": 60} if "teachers" in options_of(method) else {}
     made = quick_fit(BANK[["mortgage"]], method, options=options).sample(4000, source=BANK)
     assert made["mortgage"].mean() == pytest.approx(BANK["mortgage"].mean(), abs=0.1)
 
@@ -92,9 +150,7 @@ def test_a_seeded_fit_without_noise_repeats(method):
     pd.testing.assert_frame_equal(first, second)
 
 
-@pytest.mark.parametrize(
-    "method", [m for m in ALL if "encoding" in {f.name for f in fields(methods.find(m).Options)}]
-)
+@pytest.mark.parametrize("method", [name for name in ALL if "encoding" in options_of(name)])
 def test_mode_specific_normalisation(method):
     table = BANK[["income", "days_since_contact", "defaulted"]]
     model = quick_fit(table, method, target="defaulted", options={"encoding": "modes"})

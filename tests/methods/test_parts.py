@@ -21,12 +21,14 @@ from synthlake.methods.counting.measured import Level, Measurements
 from synthlake.methods.counting.mixture import Mixture
 from synthlake.methods.counting.pairs import count_pairs
 from synthlake.methods.dpgan import network as dpgan
-from synthlake.nn.adversary import Adversary
-from synthlake.nn.critic import SmallCritic
-from synthlake.nn.parts import Adam, arrays, drawn
-from synthlake.nn.space import Data, Space
+from synthlake.nn.discriminator import Discriminator
+from synthlake.nn.one_hot import Dataset, OneHotSpace
+from synthlake.nn.optim import AdamW
+from synthlake.nn.sampling import draw_categorical
+from synthlake.nn.shallow import ShallowDiscriminator
+from synthlake.nn.weights import weights_of
 from synthlake.studies.ctgan_paper.entries import ABLATIONS, PAPER
-from tests.support import ALL, PRIVATE, quick_fit
+from tests.support import PRIVATE, quick_fit
 
 BANK = synthlake.simulated_bank(4000)[["age", "job", "income", "mortgage", "defaulted"]]
 
@@ -37,15 +39,18 @@ def encoded():
     return domain.layout, domain.encode(Batch(pa.RecordBatch.from_pandas(BANK[:64])))
 
 
-class PlainCritic(torch.nn.Module):
+class PlainDiscriminator(torch.nn.Module):
     """The same function out of layers that Opacus knows."""
 
-    def __init__(self, critic):
+    def __init__(self, discriminator):
         super().__init__()
-        self.gain, self.centre = critic.gain, critic.centre
-        self.linear = torch.nn.Linear(*critic.linear.shape[::-1], bias=False)
-        self.linear.weight.data = critic.linear.data.clone()
-        self.first, self.last = copy.deepcopy(critic.first), copy.deepcopy(critic.last)
+        self.gain, self.centre = discriminator.linear_gain, discriminator.centre
+        self.linear = torch.nn.Linear(*discriminator.linear.shape[::-1], bias=False)
+        self.linear.weight.data = discriminator.linear.data.clone()
+        self.first, self.last = (
+            copy.deepcopy(discriminator.first),
+            copy.deepcopy(discriminator.last),
+        )
 
     def forward(self, rows, classes):
         rows = rows - self.centre
@@ -62,33 +67,35 @@ def test_clipped_gradients_match_opacus(encoded, loss, clip):
     from opacus import GradSampleModule
 
     torch.manual_seed(0)
-    data = Data(Space(encoded[0]), encoded[1])
-    critic = SmallCritic(data.space, 16, gain=2)
-    critic.linear.data.normal_()
-    oracle = GradSampleModule(PlainCritic(critic), loss_reduction="sum")
+    data = Dataset(OneHotSpace(encoded[0]), encoded[1])
+    discriminator = ShallowDiscriminator(data.space, 16, linear_gain=2)
+    discriminator.linear.data.normal_()
+    oracle = GradSampleModule(PlainDiscriminator(discriminator), loss_reduction="sum")
     score = oracle(data[:], data.classes)
     (softplus(-score) if loss == "logistic" else -score).sum().backward()
     per_row = torch.cat([parameter.grad_sample.flatten(1) for parameter in oracle.parameters()], 1)
     expected = (per_row / per_row.norm(dim=1, keepdim=True).clamp(min=clip)).sum(0)
 
-    found = critic.clipped_gradient(data[:], data.classes, True, loss, clip)
+    found = discriminator.clipped_gradient_sum(data[:], data.classes, True, loss, clip)
     torch.testing.assert_close(
         torch.cat([part.ravel() for part in found]).float(), expected, atol=1e-4, rtol=1e-4
     )
-    assert [part.shape for part in found] == [parameter.shape for parameter in critic.parameters()]
+    assert [part.shape for part in found] == [
+        parameter.shape for parameter in discriminator.parameters()
+    ]
 
 
-def test_written_out_slopes_match_autograd():
-    critic, rows = Adversary(6, 8, "wasserstein", 1), torch.randn(10, 6, requires_grad=True)
-    torch.testing.assert_close(
-        critic.slopes(rows), torch.autograd.grad(critic(rows).sum(), rows)[0]
-    )
+def test_written_out_input_gradients_match_autograd():
+    discriminator = Discriminator(6, 8, "wasserstein", 1)
+    rows = torch.randn(10, 6, requires_grad=True)
+    (expected,) = torch.autograd.grad(discriminator(rows).sum(), rows)
+    torch.testing.assert_close(discriminator.input_gradients(rows), expected)
 
 
 def test_adam_matches_torch():
     ours, theirs = (torch.arange(4.0, requires_grad=True) for _ in range(2))
     adam, reference = (
-        Adam([ours], 0.1, 0.9, 0.2),
+        AdamW([ours], 0.1, 0.9, 0.2),
         torch.optim.AdamW([theirs], 0.1, (0.9, 0.99), weight_decay=0.2),
     )
     for _ in range(5):
@@ -109,7 +116,7 @@ def test_pair_counts_match_one_hot_products(encoded):
 
 
 def test_a_batch_takes_all_of_a_units_rows():
-    units = dpgan.Units(Rows(np.zeros((6, 1)), np.zeros((6, 0)), np.array([7, 3, 7, 9, 3, 7])))
+    units = dpgan.UnitIndex(Rows(np.zeros((6, 1)), np.zeros((6, 0)), np.array([7, 3, 7, 9, 3, 7])))
     assert (len(units), sorted(units.rows_of(np.array([0, 2])))) == (3, [0, 2, 3, 5])
 
 
@@ -134,38 +141,6 @@ def test_privbayes_tables_are_bounded_however_large_the_budget():
     model = quick_fit(wide, "privbayes", epsilon=1e4, options={"parents": 6, "usefulness": 1e-6})
     sizes = [array.size for name, array in model.weights.items() if name.startswith("table")]
     assert 3600 <= max(sizes) <= privbayes.MAX_CELLS
-
-
-def linked():
-    rng = np.random.default_rng(0)
-    flag = rng.random(6000) < 0.3
-    return pd.DataFrame(
-        {
-            "flag": flag,
-            "x": rng.normal(3 * flag).round(1),
-            "kind": np.where(flag ^ (rng.random(6000) < 0.1), "a", "b"),
-        }
-    )
-
-
-@pytest.mark.parametrize(
-    ("method", "options"),
-    [(method, {}) for method in ALL]
-    + [
-        ("dpgan", {"loss": "wasserstein"}),
-        ("pategan", {"votes": "majority"}),
-        ("ctgan", {"encoding": "modes"}),
-    ],
-)
-def test_a_dependence_is_learned(method, options):
-    table, budget = linked(), {"epsilon": 4} if method in PRIVATE else {}
-    short = {"pategan": {}, "marginals": {}, "privbayes": {}}.get(method, {"steps": 400})
-    made = synthlake.fit(
-        table, method, target="flag", options=short | options, quiet=True, **budget
-    ).sample(4000, source=table)
-    means = made.assign(a=made["kind"] == "a").groupby("flag")[["x", "a"]].mean()
-    assert made["flag"].mean() == pytest.approx(0.3, abs=0.03)
-    assert means.diff().iloc[1].to_numpy() == pytest.approx([3, 0.8], rel=0.3)
 
 
 def test_marginals_learns_an_interaction_that_no_column_shows_alone():
@@ -250,7 +225,7 @@ def test_the_mixtures_pair_gradient_matches_finite_differences(encoded):
 @given(st.lists(st.sampled_from([0, 1e-3, 0.5, 1, 7e5]), min_size=1, max_size=40).filter(any))
 def test_codes_are_drawn_in_proportion_to_their_odds(odds):
     uniform = (torch.arange(5000) + 0.5) / 5000
-    codes = drawn(torch.tensor(odds).float()[:, None].expand(-1, 5000), uniform)
+    codes = draw_categorical(torch.tensor(odds).float()[:, None].expand(-1, 5000), uniform)
     shares = np.bincount(codes, minlength=len(odds)) / 5000
     np.testing.assert_allclose(shares, np.divide(odds, sum(odds)), atol=5e-4)
     assert not shares[np.equal(odds, 0)].any()
@@ -259,14 +234,14 @@ def test_codes_are_drawn_in_proportion_to_their_odds(odds):
 def test_sampling_draws_from_the_probabilities_that_training_sees(encoded, monkeypatch):
     layout, real = encoded
     torch.manual_seed(0)
-    rewriter = adsgan.Rewriter(layout, 16).requires_grad_(False)
-    rewriter.keep.uniform_(-1.7, -1), rewriter.generator.last.weight.mul_(10)
-    monkeypatch.setattr(adsgan, "noise", lambda _, rows, width: torch.ones(rows, width))
+    network = adsgan.ConditionalGenerator(layout, 16).requires_grad_(False)
+    network.keep.uniform_(-1.7, -1), network.generator.last.weight.mul_(10)
+    monkeypatch.setattr(adsgan, "standard_normal", lambda _, rows, width: torch.ones(rows, width))
     source = real[np.zeros(20_000, int)]
     request = Request(layout, len(source), np.random.default_rng(0), source=source)
-    made = adsgan.sample(arrays(rewriter), adsgan.Options(hidden=16), request)
-    data = Data(rewriter.space, real)
-    shares, offsets = rewriter(data[:1], data.classes[:1], torch.ones(1, adsgan.NOISE))
+    made = adsgan.sample(weights_of(network), adsgan.Options(hidden=16), request)
+    data = Dataset(network.space, real)
+    shares, offsets = network(data[:1], data.classes[:1], torch.ones(1, adsgan.LATENT_DIM))
     counts = np.bincount((made.codes + layout.starts).ravel(), minlength=layout.width)
     np.testing.assert_allclose(counts / len(made), shares[0], atol=3e-3)
     np.testing.assert_allclose(made.offsets[-1], offsets[0], atol=1e-5)

@@ -17,8 +17,8 @@ from synthlake.discovery import discover
 from synthlake.discovery.probes.labels import LabelProbe
 from synthlake.discovery.probes.numbers import NumberProbe
 from synthlake.methods.pategan import network as pategan
-from synthlake.nn.critic import SmallCritic
-from synthlake.nn.feed import Noise
+from synthlake.nn.loading import NoiseBuffer
+from synthlake.nn.shallow import ShallowDiscriminator
 from synthlake.privacy import randomness, rdp
 from synthlake.privacy.ledger import Ledger
 from tests.support import PRIVATE, SeededSource, quick_fit
@@ -27,7 +27,7 @@ MECHANISMS = [
     (Ledger, "counts", 1),
     (Ledger, "frequent", 2),
     (Ledger, "select", 1),
-    (Noise, "release", 0),
+    (NoiseBuffer, "release", 0),
 ]
 
 
@@ -116,14 +116,14 @@ def raw_categories(feature, probe, counted, allowance):
 
 
 def real_row_penalty(patch):
-    original = SmallCritic.clipped_gradient
+    original = ShallowDiscriminator.clipped_gradient_sum
 
     def with_penalty(critic, rows, classes, real, **how):
         if real:
             critic.linear.data -= 0.01 * rows.mean(0)
         return original(critic, rows, classes, real, **how)
 
-    patch.setattr(SmallCritic, "clipped_gradient", with_penalty)
+    patch.setattr(ShallowDiscriminator, "clipped_gradient_sum", with_penalty)
 
 
 def student_sees_real_rows(patch):
@@ -150,7 +150,7 @@ PLANTED = {
     ),
     "no clipping": (
         "dpgan",
-        after(SmallCritic, "clipped_gradient", lambda sums, *_: [3 * s for s in sums]),
+        after(ShallowDiscriminator, "clipped_gradient_sum", lambda sums, *_: [3 * s for s in sums]),
     ),
     "penalty on real rows": ("dpgan", real_row_penalty),
     "student fed real rows": ("pategan", student_sees_real_rows),

@@ -16,37 +16,48 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from synthlake.config import FairSettings
 from synthlake.contract import Weights
 from synthlake.domain.layout import Layout
-from synthlake.nn.parts import Adam, Average, slow_waves
+from synthlake.nn.basis import cosine_basis
+from synthlake.nn.optim import AdamW, MovingAverage
 
-BATCH, GROUP_ROWS = 384, 128
+BATCH, GROUP_ROWS = 384, 128  # a step's rows for the task, and from each group for the other heads
+LR, WEIGHT_DECAY = 1e-2, 0.1  # a high rate for a short fit, steadied by the average
+MAX_EPOCHS, MIN_STEPS = 12, 150  # a small table would be learned by heart in a large one's steps
+AVERAGED_PART = 6  # the saved weights are a mean over about the last sixth of the steps
+RAMP_PART = 5  # the heads reach full weight after a fifth of the steps, so the task comes first
+CUT_SHARPNESS = 3  # of the sigmoid that stands for "above a cut", which must have a gradient
 CUTS = torch.linspace(-2, 2, 5)  # of the task's logit; MMD compares the share of rows above each
 MMD_GAIN, ADVERSARY_GAIN = 20, 2.4  # so that one weight suits both kinds of head
+# For each fairness criterion, the sets of true classes within which the groups must look alike.
 TRUE_CLASSES = {"false_positives": [[0]], "odds": [[0], [1]], "parity": [[0, 1]]}
 
 
 @dataclass(frozen=True)
 class Examples:
-    codes: np.ndarray
+    """The training rows, with their classes as 0 or 1, and their groups."""
+
+    codes: np.ndarray  # rows × features
     labels: np.ndarray
     source: np.ndarray  # each row's group under the protected attribute; -1 is not known
     target: np.ndarray  # the same under the attribute to transfer to
 
 
-class Reversed(torch.autograd.Function):
+class GradientReversal(torch.autograd.Function):
     """A head learns to tell groups apart, and the representation learns the opposite."""
 
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: float) -> Tensor:
+        """The rows, unchanged."""
         context.weight = weight
         return rows.view_as(rows)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        """The gradient times minus the weight."""
         return -context.weight * gradient, None
 
 
 class Head(nn.Module):
-    """Pushes some sets of rows to look alike."""
+    """Pushes sets of groups to look alike, by maximum mean discrepancy or by an adversary."""
 
     def __init__(self, sets: list[list[int]], weight: float, settings: FairSettings) -> None:
         super().__init__()
@@ -56,23 +67,32 @@ class Head(nn.Module):
                 nn.Linear(settings.dimensions + len(CUTS), 32), nn.ReLU(), nn.Linear(32, len(sets))
             )
 
-    def forward(self, hidden: Tensor, above: Tensor, pace: float) -> Tensor:
-        """Both are group × row × feature: the representation, and the task's side of each cut."""
+    def forward(self, hidden: Tensor, above: Tensor, ramp: float) -> Tensor:
+        """The head's loss, with its weight scaled by `ramp`.
+
+        Both tensors are group × row × feature: the representation, and the task's side of each cut.
+        """
         if self.adversary is None:
-            halves = above.unflatten(1, (2, -1)).mean(2)
-            means = torch.stack([halves[groups].mean(0) for groups in self.sets])
-            gaps = means - means.mean(0)
-            # The product of two halves' gaps is unbiased, where a square would also punish spread.
-            return MMD_GAIN * self.weight * pace * 4 * (gaps[:, 0] * gaps[:, 1]).mean()
+            return MMD_GAIN * self.weight * ramp * 4 * self._squared_mmd(above)
         # With the representation alone, the network learns to dodge the adversary, not to forget.
-        losses, seen = [], torch.cat([hidden.tanh(), 4 * above - 2], 2)
+        inputs = torch.cat([hidden.tanh(), 4 * above - 2], 2)
+        losses, weight = [], ADVERSARY_GAIN * self.weight * ramp
         for number, groups in enumerate(self.sets):
-            rows = Reversed.apply(seen[groups].flatten(0, 1), ADVERSARY_GAIN * self.weight * pace)
+            rows = GradientReversal.apply(inputs[groups].flatten(0, 1), weight)
             losses.append(cross_entropy(self.adversary(rows), torch.full((len(rows),), number)))
         return torch.stack(losses).mean()
 
+    def _squared_mmd(self, above: Tensor) -> Tensor:
+        """The maximum mean discrepancy between each set and the mean of the sets, squared."""
+        halves = above.unflatten(1, (2, -1)).mean(2)
+        means = torch.stack([halves[groups].mean(0) for groups in self.sets])
+        gaps = means - means.mean(0)
+        # The product of two halves' gaps is unbiased, where a square would also punish spread.
+        return (gaps[:, 0] * gaps[:, 1]).mean()
+
 
 def train(examples: Examples, layout: Layout, settings: FairSettings) -> Weights:
+    """Fit the network from the settings' seed. Returns the representation and the task head."""
     with torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
         return _train(examples, layout, settings)
@@ -81,44 +101,43 @@ def train(examples: Examples, layout: Layout, settings: FairSettings) -> Weights
 def _train(examples: Examples, layout: Layout, settings: FairSettings) -> Weights:
     rng, size = np.random.default_rng(settings.seed), settings.dimensions
     groups, heads = _heads(examples, settings)
-    own, waves = _inputs(layout)
+    own_scale, cosines = _inputs(layout)
     spread = 0.3 / len(layout.sizes) ** 0.5
     network = nn.ParameterDict(
         {
             "codes": torch.randn(layout.width, size) * spread,
-            "waves": torch.randn(waves.shape[1], size) * spread,
+            "waves": torch.randn(cosines.shape[1], size) * spread,
             "hidden_bias": torch.zeros(size),
             "task": torch.randn(size) / size**0.5,
             "bias": torch.tensor(examples.labels.mean()).float().logit().reshape(1),
         }
     )
-    momentum = 0.9 if settings.head == "mmd" else 0  # which sets two opponents swinging
-    adam = Adam([*network.parameters(), *heads.parameters()], 1e-2, momentum, decay=0.1)
-    # A small table would be learned by heart in the steps that a large one needs.
-    steps = min(settings.steps, max(12 * len(examples.codes) // BATCH, 150))
-    average, flat = Average(network, steps / 6), torch.from_numpy(examples.codes + layout.starts)
+    beta1 = 0.9 if settings.head == "mmd" else 0  # momentum sets two opponents swinging
+    adam = AdamW([*network.parameters(), *heads.parameters()], LR, beta1, WEIGHT_DECAY)
+    steps = min(settings.steps, max(MAX_EPOCHS * len(examples.codes) // BATCH, MIN_STEPS))
+    average = MovingAverage(network, steps / AVERAGED_PART)
+    flat = torch.from_numpy(examples.codes + layout.starts)
     labels = torch.from_numpy(examples.labels).float()
     for step in range(steps):
-        picks = [
-            rng.integers(len(flat), size=BATCH),
-            *(rows[rng.integers(len(rows), size=GROUP_ROWS)] for rows in groups),
-        ]
-        index = torch.from_numpy(np.concatenate(picks))
+        for_task = rng.integers(len(flat), size=BATCH)
+        for_heads = [rows[rng.integers(len(rows), size=GROUP_ROWS)] for rows in groups]
+        index = torch.from_numpy(np.concatenate([for_task, *for_heads]))
         hot = torch.zeros(len(index), layout.width).scatter_(1, flat[index], 1.0)
-        inward = torch.addmm(own * network["codes"], waves, network["waves"])
-        hidden = torch.addmm(network["hidden_bias"], hot, inward).relu()
+        embeddings = torch.addmm(own_scale * network["codes"], cosines, network["waves"])
+        hidden = torch.addmm(network["hidden_bias"], hot, embeddings).relu()
         logits = hidden @ network["task"] + network["bias"]
         loss = binary_cross_entropy_with_logits(logits[:BATCH], labels[index[:BATCH]])
-        above = (3 * (logits[BATCH:].view(len(groups), GROUP_ROWS, 1) - CUTS)).sigmoid()
+
+        group_logits = logits[BATCH:].view(len(groups), GROUP_ROWS, 1)
+        above = (CUT_SHARPNESS * (group_logits - CUTS)).sigmoid()
+        ramp = min(1, RAMP_PART * step / steps)
         for head in heads:
-            loss = loss + head(
-                hidden[BATCH:].view(len(groups), GROUP_ROWS, size), above, min(1, 5 * step / steps)
-            )
-        adam.minimise(loss, min(1, 2 * (1 - step / steps)))
+            loss = loss + head(hidden[BATCH:].view(len(groups), GROUP_ROWS, size), above, ramp)
+        adam.minimise(loss, lr_factor=min(1, 2 * (1 - step / steps)))
         average.update()
     weights = average.weights()
-    folded = own.numpy() * weights.pop("codes") + waves.numpy() @ weights.pop("waves")
-    return weights | {"inward": folded}
+    own, shared = weights.pop("codes"), weights.pop("waves")
+    return weights | {"inward": own_scale.numpy() * own + cosines.numpy() @ shared}
 
 
 def _heads(examples: Examples, settings: FairSettings) -> tuple[list[np.ndarray], nn.ModuleList]:
@@ -139,6 +158,6 @@ def _heads(examples: Examples, settings: FairSettings) -> tuple[list[np.ndarray]
 
 
 def _inputs(layout: Layout) -> tuple[Tensor, Tensor]:
-    """How much each code's own weights count, and the slow waves that a number's bins share."""
-    waves = torch.tensor(block_diag(*map(slow_waves, layout.sizes, layout.ordered))).float()
-    return 1 - 0.5 * waves.any(1, keepdim=True), waves[:, waves.any(0)]
+    """How much each code's own weights count, and the cosines that a number's bins share."""
+    cosines = torch.tensor(block_diag(*map(cosine_basis, layout.sizes, layout.ordered))).float()
+    return 1 - 0.5 * cosines.any(1, keepdim=True), cosines[:, cosines.any(0)]

@@ -28,6 +28,7 @@ BASELINES = {
 
 
 def find(name: str) -> "Method":
+    """Import a registered method or baseline, or raise ConfigError with the nearest name."""
     if name not in METHODS | BASELINES:
         raise ConfigError(f"Unknown method {name!r}. {suggest(name, METHODS)}")
     return cast("Method", importlib.import_module((METHODS | BASELINES)[name]))

@@ -1,4 +1,4 @@
-"""The generator that the GANs share: noise and a class in, a row out."""
+"""The generator that the GANs share: a latent vector and a class in, a row out."""
 
 import torch
 from torch import Tensor, nn
@@ -6,85 +6,92 @@ from torch.nn.functional import embedding_bag, pad
 
 from synthlake.contract import Request, Weights
 from synthlake.domain.layout import Layout, Rows
-from synthlake.nn.parts import in_blocks, noise, restored
-from synthlake.nn.space import Space
+from synthlake.nn.one_hot import MAX_LOGIT, OneHotSpace
+from synthlake.nn.sampling import in_blocks, standard_normal
+from synthlake.nn.weights import restored
 
-NOISE = 32
+LATENT_DIM = 32  # part of the saved format
 
 
 class Generator(nn.Module):
-    """It starts as independent columns with the domain's shares, and learns the departures."""
+    """It starts as independent columns with the domain's shares, and learns the departures.
+
+    Its input is a latent vector and then `extra` more values, such as a condition. The names of
+    its parameters are part of the saved format.
+    """
 
     def __init__(self, layout: Layout, hidden: int, extra: int = 0, depth: int = 1) -> None:
         super().__init__()
-        self.space = space = Space(layout)
-        self.first = nn.Linear(NOISE + extra, hidden)
+        self.space = space = OneHotSpace(layout)
+        self.first = nn.Linear(LATENT_DIM + extra, hidden)
         self.middle = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(depth - 1))
         self.last = nn.Linear(hidden, space.width, bias=False)
+        # Each class has a bias of its own in the first layer and in the last.
         self.class_in = nn.Parameter(torch.randn(space.classes, hidden) / 2)
         self.class_out = nn.Parameter(torch.zeros(space.classes, space.width))
-        self.last.weight.data /= 4
+        self.last.weight.data /= 4  # so that it starts near the domain's shares
 
     def forward(
         self, inputs: Tensor, classes: Tensor, bias: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Each code's probability, and the offsets."""
+        """Each code's probability, with `bias` added to its logit, and the offsets."""
         logits, offsets = self.logits(inputs, classes)
         return self.space.softmax(logits if bias is None else logits + bias), offsets
 
     def logits(self, inputs: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
-        hidden, outward = self._last_layer(self.first(inputs), classes)
-        out = hidden @ outward
+        """Each code's logit, and the offsets."""
+        hidden, weights = self._last_layer(self.first(inputs), classes)
+        out = hidden @ weights
         return out[:, : self.space.codes], out[:, self.space.codes :].tanh()
 
-    def rows(
+    def fake(self, classes: Tensor) -> Tensor:
+        """A vector of each given class, for a discriminator to score."""
+        latent = torch.randn(len(classes), LATENT_DIM, device=classes.device)
+        return self.space.straight_through(*self(latent, classes))
+
+    def sample(
         self,
         first: Tensor,
         classes: Tensor,
         uniform: Tensor,
         bias: tuple[Tensor, Tensor] | None = None,
     ) -> Rows:
-        """Sample from the first layer's output. `bias` holds flat codes and what each gains."""
-        hidden, outward = self._last_layer(first, classes)
-        logits, offsets = (outward.T @ hidden.T).tensor_split([self.space.codes])
-        if bias:
-            logits.scatter_add_(0, bias[0], bias[1].expand_as(bias[0]))
-        return self.space.rows(logits.clamp_(-30, 30).exp_(), offsets.tanh(), uniform)
+        """Rows for the output, from the first layer's output and features × rows uniforms.
 
-    def first_of(self, draws: Tensor, hot: Tensor) -> Tensor:
+        `bias` holds flat codes, in a column for each row, and what their logits gain.
+        """
+        hidden, weights = self._last_layer(first, classes)
+        logits, offsets = (weights.T @ hidden.T).tensor_split([self.space.codes])
+        if bias:
+            codes, gains = bias
+            logits.scatter_add_(0, codes, gains.expand_as(codes))
+        odds = logits.clamp_(-MAX_LOGIT, MAX_LOGIT).exp_()
+        return self.space.sample(odds, offsets.tanh(), uniform)
+
+    def first_from_indices(self, latent: Tensor, indices: Tensor) -> Tensor:
         """The first layer's output, given which of its extra inputs are 1 in each row."""
-        noisy, extra = self.first.weight.T.contiguous().tensor_split([NOISE])
-        return embedding_bag(hot, extra, mode="sum").addmm_(draws, noisy).add_(self.first.bias)
+        of_latent, of_extra = self.first.weight.T.contiguous().tensor_split([LATENT_DIM])
+        first = embedding_bag(indices, of_extra, mode="sum")
+        return first.addmm_(latent, of_latent).add_(self.first.bias)
 
     def _last_layer(self, first: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
-        """Its inputs and its weights."""
+        """The last layer's inputs and weights, with the one-hot class as further inputs."""
         space = self.space
         hot = torch.eye(space.classes, device=first.device)[classes]
         hidden = torch.addmm(first, hot, self.class_in).relu()
         for layer in self.middle:
             hidden = hidden + layer(hidden).relu()
-        by_class = self.class_out + pad(space.prior, (0, space.width - space.codes))
+        by_class = self.class_out + pad(space.log_prior, (0, space.width - space.codes))
         return torch.cat([hidden, hot], 1), torch.cat([self.last.weight.T, by_class])
-
-    def fake(self, classes: Tensor) -> Tensor:
-        inputs = torch.randn(len(classes), NOISE, device=classes.device)
-        return harden(self.space, *self(inputs, classes))
-
-
-def harden(space: Space, shares: Tensor, offsets: Tensor) -> Tensor:
-    """A one-hot row, as real rows are, through which gradients reach the probabilities."""
-    hot = space.one_hot(space.draw(shares))
-    if shares.requires_grad:
-        hot = hot.sub_(shares.detach()) + shares
-    return torch.cat([hot, offsets], 1) if offsets.shape[1] else hot
 
 
 def sample_generator(weights: Weights, hidden: int, request: Request) -> Rows:
+    """The requested rows from a saved generator that has no extra inputs."""
     generator = restored(lambda: Generator(request.layout, hidden), weights)
     classes = torch.from_numpy(request.classes())
 
     def make(block: slice, uniform: Tensor) -> Rows:
-        first = generator.first(noise(request, uniform.shape[1], NOISE))
-        return generator.rows(first, classes[block], uniform)
+        latent = standard_normal(request, uniform.shape[1], LATENT_DIM)
+        return generator.sample(generator.first(latent), classes[block], uniform)
 
     return in_blocks(request, make)

@@ -13,12 +13,14 @@ TRAITS = Traits(private=False, trains="on devices", needs_source=True)
 
 
 def fit(job: Job, options: Options) -> Weights:
+    """Train on the job's rows, and return the generator's weights."""
     from synthlake.methods.adsgan.network import train
 
     return job.train(partial(train, options), options.steps * options.batch)
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    """Make one row from each of the request's source rows."""
     from synthlake.methods.adsgan import network
 
     return network.sample(weights, options, request)

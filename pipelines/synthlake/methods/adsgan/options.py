@@ -7,6 +7,8 @@ from synthlake.contract import Encoding, option
 
 @dataclass(frozen=True)
 class Options:
+    """What a user may set. The names are saved with a model."""
+
     weight: float = option(0.1, name="lambda", ge=0)
     encoding: Encoding = "bins"
     bins: int = option(24, ge=2, le=128)

@@ -18,6 +18,7 @@ def structure(layout: Layout) -> Structure:
 
 
 def fit(job: Job, options: Options) -> Weights:
+    """Train with early stopping, and return the network's weights."""
     from synthlake.methods.autoregressive import network
 
     loop = partial(network.train, options, structure(job.layout))
@@ -25,6 +26,7 @@ def fit(job: Job, options: Options) -> Weights:
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    """Draw the requested rows from the saved network."""
     from synthlake.methods.autoregressive import network
 
     return network.sample(weights, options, request, structure(request.layout))

@@ -9,6 +9,8 @@ from synthlake.contract import option
 
 @dataclass(frozen=True)
 class Options:
+    """What a user may set. The names are saved with a model."""
+
     bins: int = option(32, ge=2, le=128)
     steps: int = option(1200, ge=1)  # at most
     batch: int = option(256, ge=1)
@@ -17,5 +19,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Structure:
+    """The order in which features are made, and which earlier ones each is given."""
+
     order: np.ndarray  # of the features
     parents: np.ndarray | None = None  # child × parent, in that order; by default all before it

@@ -14,6 +14,7 @@ TRAITS = Traits(private=False, trains="on devices")
 
 
 def fit(job: Job, options: Options) -> Weights:
+    """Train for `steps` or `epochs`, and return the generator's weights and the labels' counts."""
     from synthlake.methods.ctgan.network import train
 
     steps = steps_for(options.epochs, job.layout.rows, options.batch, options.steps)
@@ -21,6 +22,7 @@ def fit(job: Job, options: Options) -> Weights:
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    """Draw the requested rows from the saved generator."""
     from synthlake.methods.ctgan import network
 
     return network.sample(weights, options, request)

@@ -1,5 +1,6 @@
-"""CTGAN's conditions, training and sampling."""
+"""CTGAN's conditional vector, training-by-sampling and sampling."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,111 +11,122 @@ from synthlake.contract import Request, Training, Weights
 from synthlake.domain.layout import Layout, Rows
 from synthlake.methods.counting.pairs import draw
 from synthlake.methods.ctgan.options import Options
-from synthlake.nn.adversary import Adversary
-from synthlake.nn.feed import windows
-from synthlake.nn.generator import NOISE, Generator, harden
-from synthlake.nn.parts import Adam, Average, in_blocks, noise, restored, summed
-from synthlake.nn.space import Data, draw_within
+from synthlake.nn.discriminator import Discriminator, generator_loss
+from synthlake.nn.distributed import all_reduce
+from synthlake.nn.generator import LATENT_DIM, Generator
+from synthlake.nn.loading import windows
+from synthlake.nn.one_hot import Dataset, draw_within
+from synthlake.nn.optim import AdamW, MovingAverage
+from synthlake.nn.sampling import in_blocks, standard_normal
+from synthlake.nn.weights import restored
 
-HEAD_START = 6.0  # added to the logit of the condition, which the generator must repeat
+# Added to the condition's logit, so that the generator repeats it from the first step and need not
+# learn to. Saved models depend on it.
+CONDITION_LOGIT = 6.0
+AVERAGED_PART = 10  # the saved weights are a mean over about the last tenth of the steps
+TINY = 1e-9  # keeps a logarithm finite, and a class with no rows drawable
 
 
 def _build(layout: Layout, options: Options) -> tuple[Generator, np.ndarray]:
-    """The generator, and the flat codes that can be its condition."""
+    """The generator, and the flat codes that can be its condition: those of the label columns."""
     if options.condition == "none":
         layout, codes = replace(layout, target=None), np.zeros(0, np.int64)
     else:
-        codes = np.flatnonzero((layout.ordered == 0)[layout.owner])
+        is_label = layout.ordered == 0
+        codes = np.flatnonzero(is_label[layout.owner])
     return Generator(layout, options.hidden, extra=len(codes), depth=2), codes
 
 
-class Conditions:
-    """Draws real rows by their label in some column, with that label."""
+class DataSampler:
+    """Training-by-sampling: picks a label column, one of its labels, and a row that has it."""
 
-    def __init__(self, data: Data, codes: np.ndarray, by_logarithm: bool) -> None:
+    def __init__(self, data: Dataset, codes: np.ndarray, log_frequency: bool) -> None:
         space = data.space
         self.data, self.codes = data, torch.tensor(codes, device=data.flat.device)
-        flat = data.flat[:, space.owner[self.codes].unique()]
-        self.rows = flat.ravel().argsort(stable=True) // max(flat.shape[1], 1)
-        pairs = (data.classes[:, None] * space.codes + flat).ravel()
-        counts = torch.bincount(pairs, minlength=space.classes * space.codes).view(
-            space.classes, -1
-        )
-        self.counts, self.sizes = counts[:, self.codes], counts.sum(0)
-        odds = self.sizes.log1p() if by_logarithm else self.sizes.float()
-        odds = odds / (odds @ space.member)[space.owner]
-        if by_logarithm and (target := space.layout.target) is not None:
+        labels = data.flat[:, space.feature_of[self.codes].unique()]
+        label_columns = labels.shape[1]
+        self._rows_by_code = labels.ravel().argsort(stable=True) // max(label_columns, 1)
+
+        cells = (data.classes[:, None] * space.codes + labels).ravel()
+        counts = torch.bincount(cells, minlength=space.classes * space.codes)
+        counts = counts.view(space.classes, space.codes)
+        self.counts = counts[:, self.codes]  # classes × conditions
+        self._code_counts = counts.sum(0)
+
+        odds = self._code_counts.log1p() if log_frequency else self._code_counts.float()
+        odds = odds / (odds @ space.membership)[space.feature_of]  # each column is as likely
+        if log_frequency and (target := space.layout.target) is not None:
             # The target is the chosen column in half of all draws.
-            odds[space.layout.span(target)] *= max(flat.shape[1] - 1, 1)
-        self.odds = odds[self.codes]
+            odds[space.layout.span(target)] *= max(label_columns - 1, 1)
+        self._odds = odds[self.codes]
 
     def draw(self, size: int) -> tuple[Tensor, Tensor]:
-        """Row numbers, and their conditions one-hot."""
-        hot = torch.zeros(size, len(self.codes), device=self.codes.device)
+        """Row numbers, and their one-hot conditional vectors."""
+        conditions = torch.zeros(size, len(self.codes), device=self.codes.device)
         if not len(self.codes):
-            return self.data.pick(size), hot
-        chosen = torch.multinomial(self.odds, size, replacement=True)
-        return self.rows[draw_within(self.sizes, self.codes[chosen])], hot.scatter_(
-            1, chosen[:, None], 1.0
-        )
+            return self.data.random_batch(size), conditions
+        chosen = torch.multinomial(self._odds, size, replacement=True)
+        rows = self._rows_by_code[draw_within(self._code_counts, self.codes[chosen])]
+        return rows, conditions.scatter_(1, chosen[:, None], 1.0)
 
 
 def _generate(
-    generator: Generator, codes: Tensor, draws: Tensor, classes: Tensor, condition: Tensor
+    generator: Generator, codes: Tensor, classes: Tensor, conditions: Tensor
 ) -> tuple[Tensor, Tensor]:
-    bias = draws.new_zeros(len(draws), generator.space.codes).index_copy_(
-        1, codes, HEAD_START * condition
-    )
-    return generator(torch.cat([draws, condition], 1), classes, bias)
+    """Each code's probability, and the offsets, of a fake row for each conditional vector."""
+    latent = torch.randn(len(classes), LATENT_DIM, device=classes.device)
+    bias = latent.new_zeros(len(latent), generator.space.codes)
+    bias.index_copy_(1, codes, CONDITION_LOGIT * conditions)
+    return generator(torch.cat([latent, conditions], 1), classes, bias)
 
 
 def train(options: Options, steps: int, run: Training) -> Weights:
+    """Returns the generator's weights, and each class's count of every condition."""
     generator, codes = _build(run.layout, options)
     space = generator.to(run.device).space
-    width = space.width + len(codes)
-    critic = Adversary(width, options.hidden, options.loss, options.penalty, options.pack)
-    critic_adam = Adam(critic.to(run.device).parameters(), options.critic_rate, ranks=run.ranks)
-    generator_adam = Adam(generator.parameters(), options.rate, ranks=run.ranks)
-    batch = -(-run.share(options.batch) // options.pack) * options.pack
-    average = Average(generator, steps / 10)
+    discriminator = Discriminator(
+        space.width + len(codes), options.hidden, options.loss, options.penalty, options.pack
+    ).to(run.device)
+    discriminator_adam = AdamW(discriminator.parameters(), options.critic_rate, ranks=run.ranks)
+    generator_adam = AdamW(generator.parameters(), options.rate, ranks=run.ranks)
+    batch = math.ceil(run.share(options.batch) / options.pack) * options.pack
+    average = MovingAverage(generator, steps / AVERAGED_PART)
 
-    def load(rows: Rows) -> Conditions:
-        return Conditions(Data(space, rows), codes, options.condition == "log_frequency")
+    def load(rows: Rows) -> DataSampler:
+        return DataSampler(Dataset(space, rows), codes, options.condition == "log_frequency")
 
-    for _, conditions in windows(run, steps, load):
-        data, (index, condition) = conditions.data, conditions.draw(batch)
-        draws = torch.randn(batch, NOISE, device=run.device)
-        shares, offsets = _generate(
-            generator, conditions.codes, draws, data.classes[index], condition
-        )
-        real, fake = (
-            torch.cat([rows, condition], 1)
-            for rows in (data[index], harden(space, shares, offsets))
-        )
-        critic_adam.minimise(critic.critic_loss(real, fake.detach()))
-        missed = -(condition * (shares[:, conditions.codes] + 1e-9).log()).sum() / batch
-        generator_adam.minimise(critic.generator_loss(fake) + missed)
+    for _, sampler in windows(run, steps, load):
+        index, conditions = sampler.draw(batch)
+        classes = sampler.data.classes[index]
+        probabilities, offsets = _generate(generator, sampler.codes, classes, conditions)
+        real = torch.cat([sampler.data[index], conditions], 1)
+        fake = torch.cat([space.straight_through(probabilities, offsets), conditions], 1)
+        discriminator_adam.minimise(discriminator.discriminator_loss(real, fake.detach()))
+        log_probabilities = (probabilities[:, sampler.codes] + TINY).log()
+        cross_entropy = -(conditions * log_probabilities).sum() / batch
+        generator_adam.minimise(generator_loss(discriminator(fake), options.loss) + cross_entropy)
         average.update()
-    return average.weights() | {
-        "conditions": summed(conditions.counts.contiguous(), run.ranks).cpu().numpy()
-    }
+    counts = all_reduce(sampler.counts.contiguous(), run.ranks)
+    return average.weights() | {"conditions": counts.cpu().numpy()}
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
     """Conditions are now drawn by their true frequency, so the output's shares are the source's."""
     weights = dict(weights)
-    counts, codes = weights.pop("conditions"), _build(request.layout, options)[1]
+    counts = weights.pop("conditions")
+    _, codes = _build(request.layout, options)
     generator = restored(lambda: _build(request.layout, options)[0], weights)
     classes = request.classes() if options.condition != "none" else np.zeros(request.size, np.int64)
     if len(codes):
-        chosen = draw(counts + 1e-9, classes, request.rng.random(request.size))[:, None]
+        chosen = draw(counts + TINY, classes, request.rng.random(request.size))[:, None]
 
     def make(block: slice, uniform: Tensor) -> Rows:
-        draws, given = noise(request, uniform.shape[1], NOISE), torch.from_numpy(classes[block])
+        latent = standard_normal(request, uniform.shape[1], LATENT_DIM)
+        given = torch.from_numpy(classes[block])
         if not len(codes):
-            return generator.rows(generator.first(draws), given, uniform)
-        first = generator.first_of(draws, torch.from_numpy(chosen[block]))
-        bias = torch.from_numpy(codes[chosen[block].T]), torch.tensor(HEAD_START)
-        return generator.rows(first, given, uniform, bias)
+            return generator.sample(generator.first(latent), given, uniform)
+        first = generator.first_from_indices(latent, torch.from_numpy(chosen[block]))
+        bias = torch.from_numpy(codes[chosen[block].T]), torch.tensor(CONDITION_LOGIT)
+        return generator.sample(first, given, uniform, bias)
 
     return in_blocks(request, make)

@@ -1,4 +1,4 @@
-"""DP-GAN (Xie et al. 2018): the critic learns by DP-SGD, and the generator sees only the critic."""
+"""DP-GAN (Xie et al. 2018): the discriminator learns by DP-SGD, and teaches the generator."""
 
 from functools import partial
 
@@ -10,15 +10,18 @@ TRAITS = Traits(private=True, trains="on devices")
 
 
 def fit(job: Job, options: Options) -> Weights:
+    """Spend the rest of the budget on DP-SGD, and return the generator's weights."""
     from synthlake.methods.dpgan.network import train
 
     reads = options.steps * options.batch
-    rate = min(options.batch / job.training_rows(reads), 1.0)
-    noise = job.ledger.gradient_noise("critic", rate, options.steps)
-    return job.train(partial(train, options, noise, rate * job.training_rows(reads)), reads)
+    rows = job.training_rows(reads)  # a noisy count, so the sample rate may be public
+    sample_rate = min(options.batch / rows, 1.0)
+    noise = job.ledger.gradient_noise("critic", sample_rate, options.steps)
+    return job.train(partial(train, options, noise, sample_rate * rows), reads)
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    """Draw the requested rows from the saved generator."""
     from synthlake.nn.generator import sample_generator
 
     return sample_generator(weights, options.hidden, request)

@@ -17,17 +17,21 @@ TEACHER_CELLS = 4_000_000  # bounds the tensor of one class's teachers
 
 
 def fit(job: Job, options: Options) -> Weights:
+    """Spend the rest of the budget on the teachers' votes, and return the generator's weights."""
     from synthlake.methods.pategan.network import train
 
     units = job.layout.class_shares * job.training_rows() / job.ledger.rows_per_unit
-    counts = np.clip(units, 1, TEACHER_CELLS // job.layout.width).astype(int)
-    counts[:] = options.teachers or counts
+    if options.teachers:
+        teachers = np.full(len(units), options.teachers)
+    else:  # one for each unit of a class, since more votes stand out more from the same noise
+        teachers = np.clip(units, 1, TEACHER_CELLS // job.layout.width).astype(int)
     queries = np.full(len(units), options.rounds * options.queries)
     noise = job.ledger.vote_noise("teachers' votes", queries)
-    return job.train(partial(train, options, noise, counts, units / counts))
+    return job.train(partial(train, options, noise, teachers, units / teachers))
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    """Draw the requested rows from the saved generator."""
     from synthlake.nn.generator import sample_generator
 
     return sample_generator(weights, options.hidden, request)

@@ -8,6 +8,8 @@ from synthlake.contract import Encoding, option
 
 @dataclass(frozen=True)
 class Options:
+    """What a user may set. The names are saved with a model."""
+
     encoding: Encoding = "bins"
     bins: int = option(10, ge=2, le=128)
     # "soft" gives the student the noisy share of votes; the paper's is the noisy "majority".

@@ -1,7 +1,7 @@
 """TVAE (Xu et al. 2019): a variational autoencoder whose decoder is the GANs' generator.
 
 Its prior is a learned mixture. A single Gaussian, as in the paper, also covers the gaps between
-the clusters that labels make, and a code drawn there decodes to a row that fits none of them.
+the clusters that labels make, and a latent vector there decodes to a row that fits none of them.
 """
 
 from functools import partial
@@ -14,6 +14,7 @@ TRAITS = Traits(private=False, trains="on devices")
 
 
 def fit(job: Job, options: Options) -> Weights:
+    """Train encoder and decoder together, and return the decoder's weights."""
     from synthlake.methods.tvae.network import train
 
     steps = steps_for(options.epochs, job.layout.rows, options.batch, options.steps)
@@ -21,6 +22,7 @@ def fit(job: Job, options: Options) -> Weights:
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    """Draw the requested rows from the saved decoder."""
     from synthlake.methods.tvae import network
 
     return network.sample(weights, options, request)

@@ -7,6 +7,8 @@ from synthlake.contract import Encoding, option
 
 @dataclass(frozen=True)
 class Options:
+    """What a user may set. The names are saved with a model."""
+
     encoding: Encoding = "bins"
     bins: int = option(32, ge=2, le=128)
     steps: int = option(3000, ge=1)
@@ -14,5 +16,5 @@ class Options:
     batch: int = option(256, ge=1)
     rate: float = option(6e-3, gt=0)
     hidden: int = option(128, ge=1)
-    clusters: int = option(256, ge=1)  # in the prior
-    divergence: float = option(0.4, gt=0)  # its weight in the loss; the paper's code has 0.5
+    clusters: int = option(256, ge=1)  # the components of the prior
+    divergence: float = option(0.4, gt=0)  # the KL term's weight; the paper's code has 0.5

@@ -2,53 +2,54 @@
 
 import torch
 from torch import nn
-from torch.nn.functional import softplus
 
 from synthlake.contract import Job, Request, Training, Traits, Weights
 from synthlake.domain.layout import Rows
-from synthlake.nn.parts import Adam, arrays, restored
-from synthlake.nn.space import Data, Space
+from synthlake.nn.discriminator import generator_loss, logistic_loss
+from synthlake.nn.one_hot import Dataset, OneHotSpace
+from synthlake.nn.optim import AdamW
+from synthlake.nn.weights import restored, weights_of
 from synthlake.studies.baselines import plain
-from synthlake.studies.baselines.plain import NOISE, RATE, Options, layers
+from synthlake.studies.baselines.plain import LATENT_DIM, LR, Options, mlp
 
 TRAITS = Traits(private=False, trains="on devices")
 
 
-def _generator(space: Space) -> nn.Module:
-    return layers(NOISE, 128, 128, space.width)
+def _generator(space: OneHotSpace) -> nn.Module:
+    return mlp(LATENT_DIM, 128, 128, space.width)
 
 
 def fit(job: Job, options: Options) -> Weights:
+    """The discriminator scores a row beside its latent vector. Returns the generator's weights."""
+
     def train(run: Training) -> Weights:
-        space = Space(run.layout).to(run.device)
-        data = Data(space, run.rows)
-        networks = (
-            _generator(space),
-            layers(space.width, 128, NOISE),
-            layers(space.width + NOISE, 128, 1),
-        )
-        generator, reconstructor, critic = (network.to(run.device) for network in networks)
-        critic_adam = Adam(critic.parameters(), RATE)
-        adam = Adam([*generator.parameters(), *reconstructor.parameters()], RATE)
+        space = OneHotSpace(run.layout).to(run.device)
+        data = Dataset(space, run.rows)
+        generator = _generator(space).to(run.device)
+        reconstructor = mlp(space.width, 128, LATENT_DIM).to(run.device)
+        discriminator = mlp(space.width + LATENT_DIM, 128, 1).to(run.device)
+        discriminator_adam = AdamW(discriminator.parameters(), LR)
+        adam = AdamW([*generator.parameters(), *reconstructor.parameters()], LR)
         for _ in run.steps(options.steps):
-            real, draws = (
-                data[data.pick(options.batch)],
-                torch.randn(options.batch, NOISE, device=run.device),
-            )
-            fake = plain.activate(space, generator(draws))
-            pairs = torch.cat([real, reconstructor(real)], 1), torch.cat([fake, draws], 1)
-            critic_adam.minimise(plain.critic_loss(*(critic(pair.detach()) for pair in pairs)))
-            adam.minimise(
-                softplus(-critic(pairs[1])).mean() + (reconstructor(fake) - draws).square().mean()
-            )
-        return arrays(generator)
+            real = data[data.random_batch(options.batch)]
+            latent = torch.randn(options.batch, LATENT_DIM, device=run.device)
+            fake = plain.activate(space, generator(latent))
+            real_pair = torch.cat([real, reconstructor(real)], 1)
+            fake_pair = torch.cat([fake, latent], 1)
+            scores = discriminator(real_pair.detach()), discriminator(fake_pair.detach())
+            discriminator_adam.minimise(logistic_loss(*scores))
+            adversarial = generator_loss(discriminator(fake_pair))
+            reconstruction = (reconstructor(fake) - latent).square().mean()
+            adam.minimise(adversarial + reconstruction)
+        return weights_of(generator)
 
     return job.train(train)
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
-    space = Space(request.layout)
+    """Draw the requested rows from the saved generator."""
+    space = OneHotSpace(request.layout)
     generator = restored(lambda: _generator(space), weights)
     return plain.sample_vectors(
-        space, lambda draws: plain.activate(space, generator(draws)), request
+        space, lambda latent: plain.activate(space, generator(latent)), request
     )

@@ -13,6 +13,7 @@ from synthlake.privacy.training import Add
 
 
 def on_device(array: np.ndarray, device: torch.device | str) -> Tensor:
+    """The array as a tensor. A copy to a GPU does not block the host."""
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if torch.device(device).type != "cuda":
         return tensor.to(device)
@@ -20,19 +21,23 @@ def on_device(array: np.ndarray, device: torch.device | str) -> Tensor:
 
 
 def windows[T](run: Training, steps: int, load: Callable[[Rows], T]) -> Iterator[tuple[int, T]]:
-    """Each step with the part of this rank's rows that is on the device. The parts take turns."""
+    """Each step's number, with what `load` made of the part of the rows whose turn it is.
+
+    A table that is too large for the device is cut into windows, each from all over the table.
+    """
     if run.rank:  # the networks start equal, but each rank draws batches of its own
         torch.manual_seed(run.seed + run.rank)
-    count = min(max(round(run.rows.codes.size / WINDOW_CELLS), 1), steps)
-    current = -1
+    needed = max(round(run.rows.codes.size / WINDOW_CELLS), 1)
+    count, current = min(needed, steps), -1
     for step in run.steps(steps):
-        if (window := step * count // steps) != current:
+        window = step * count // steps
+        if window != current:
             current, loaded = window, load(run.rows[window::count])
         yield step, loaded
 
 
-def ahead[T](items: Iterator[T]) -> Iterator[T]:
-    """Make each item on another thread while the one before it is in use."""
+def prefetched[T](items: Iterator[T]) -> Iterator[T]:
+    """The same items, each made on another thread while the one before it is in use."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -40,11 +45,12 @@ def ahead[T](items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-class Noise:
-    """Privacy noise that a mechanism has drawn, waiting on the device. Each row is used once."""
+class NoiseBuffer:
+    """Privacy noise that a mechanism has drawn for several releases, waiting on the device."""
 
     def __init__(self, drawn: np.ndarray, add: Add, device: str) -> None:
         self._unused, self._add = list(on_device(drawn, device)), add
 
     def release(self, exact: Tensor) -> Tensor:
+        """The exact values plus one row of the noise, which is never used again."""
         return self._add(exact.double(), self._unused.pop())
