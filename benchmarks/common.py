@@ -10,6 +10,7 @@ from sklearn.model_selection import train_test_split
 
 
 def data_folder():
+    """The folder of public tables. With none named, the benchmark says so and exits."""
     if "SYNTHLAKE_DATA" not in os.environ:
         print("Skipped: set SYNTHLAKE_DATA to the folder of public tables.")
         sys.exit()
@@ -22,6 +23,7 @@ def tool(name):
 
 
 def load_referee():
+    """The independent scorer as a module. It is a loose file, so it cannot be imported by name."""
     spec = importlib.util.spec_from_file_location("referee", tool("referee"))
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -47,6 +49,7 @@ def split(name):
 
 
 def show(name, figures):
+    """Print one result's figures on a line."""
     print(
         f"{name:<34}" + "  ".join(f"{key} {value:.4g}" for key, value in figures.items()),
         flush=True,

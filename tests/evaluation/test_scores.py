@@ -1,5 +1,3 @@
-import importlib.util
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,7 +93,7 @@ def test_distance_weights():
     # Entropy weights leave each column its own scale, and income's is the wider.
     assert by_balance < 0.55
     assert standard < entropy < by_income
-    assert by_income > 0.95
+    assert by_income == 1
 
 
 def test_mismatched_tables_are_named():
@@ -140,19 +138,19 @@ def test_the_noisy_score_is_paid_for_and_near_the_exact_one(target):
     assert exact.value > 0.6
 
 
-def test_scores_agree_with_the_referee_on_bank(data):
-    path = data.parent / "tools/referee.py"
-    if not path.exists():
+def test_scores_agree_with_the_referee_on_bank(data, monkeypatch, pytestconfig):
+    # Not as `benchmarks.common`, since a library has installed a package of that name.
+    monkeypatch.syspath_prepend(pytestconfig.rootpath / "benchmarks")
+    from common import load_referee, tool
+
+    if not tool("referee").exists():
         pytest.skip("the referee is not beside the data")
-    spec = importlib.util.spec_from_file_location("referee", path)
-    referee = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(referee)
     train, test = train_test_split(
         pd.read_csv(data / "bank-full.csv.gz", sep=";")[::3], test_size=0.3, random_state=0
     )
     made = synthlake.fit(train, "privbayes", epsilon=3, target="y", quiet=True).sample(len(train))
     ours, theirs = (
         synthlake.evaluate(train, test, made, "y").metrics,
-        referee.score(train, test, made, "y"),
+        load_referee().score(train, test, made, "y"),
     )
     assert {name: ours[name] for name in theirs} == pytest.approx(theirs, abs=0.005)

@@ -66,7 +66,9 @@ def test_a_head_narrows_its_gap_and_keeps_accuracy(plain, head, equalise, gap):
         scored(model.fit(X.drop(columns="race"), Y), "sex") for model in models
     ).mean()
     assert found[gap] < 0.6 * scored(plain, "sex")[gap]
-    assert found["accuracy"] > scored(plain, "sex")["accuracy"] - 0.05 > 0.7
+    # The sexes' true rates differ here, so parity can only be had by predicting some rows wrongly.
+    cost = 0.05 if equalise == "parity" else 0.03
+    assert found["accuracy"] > scored(plain, "sex")["accuracy"] - cost > 0.7
 
 
 def test_an_attribute_that_few_rows_have_is_protected_too(plain):

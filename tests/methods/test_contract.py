@@ -11,7 +11,8 @@ import pytest
 import synthlake
 from synthlake import methods
 from synthlake.errors import ConfigError
-from tests.support import ALL, quick_fit
+from synthlake.nn.optim import AdamW
+from tests.support import ALL, brief, quick_fit
 
 BANK = synthlake.simulated_bank(8000)
 TRAITS = {name: methods.find(name).TRAITS for name in ALL}
@@ -106,24 +107,58 @@ def linked(rows=6000):
     return pd.DataFrame({"flag": flag, "x": x, "kind": kind, "other": other, "twin": twin})
 
 
-def learned(method, options):
-    """The share of each of the table's dependences that the method's rows have: 1 at best."""
-    table = linked()
-    short = {"steps": 400} if "steps" in options_of(method) else {}
+def not_learned(method, options, outcomes=("x", "kind", "twin")):
+    """What the method's rows lack of the linked table. A dependence may be 30% off."""
+    table, lacking = linked(), []
+    if method == "pategan":  # its linear teachers see no relation between labels within a class
+        outcomes = set(outcomes) - {"twin"}
+    if TRAITS[method].needs_source:  # it could pass by copying, so give each row a fingerprint
+        marks = np.random.default_rng(1).choice(list("abcdefghijkl"), (5, len(table)))
+        table = table.assign(**dict(zip("abcde", marks, strict=True)))
     model = synthlake.fit(
-        table, method, target="flag", options=short | options, quiet=True, **budget(method, 4)
+        table, method, target="flag", options=options, quiet=True, **budget(method, 4)
     )
-    # A method that rewrites its source could pass by copying, so it gets independent columns.
-    source = table.apply(np.random.default_rng(0).permutation)
-    made = model.sample(4000, source=source)
+    made = model.sample(4000, source=table)
     assert made["flag"].mean() == pytest.approx(0.3, abs=0.03)
+    for outcome in outcomes:
+        cause = "other" if outcome == "twin" else "flag"
+        real, fake = (rows.groupby(cause)[outcome].mean().diff().iloc[1] for rows in (table, made))
+        if fake != pytest.approx(real, rel=0.3):
+            lacking.append(outcome)
+    if TRAITS[method].needs_source:
+        real, fake = (rows[list("abcde")].sum(axis=1) for rows in (table, made))
+        if fake.isin(real).mean() > 0.5:
+            lacking.append("rows of its own")
+    return lacking
 
-    def effect(rows, cause, outcome):
-        without, given = rows.groupby(cause)[outcome].mean()
-        return given - without
 
-    pairs = [("flag", "x"), ("flag", "kind"), ("other", "twin")]
-    return {pair[1]: effect(made, *pair) / effect(table, *pair) for pair in pairs}
+def steps(method, count):
+    return {"steps": count} if "steps" in options_of(method) else {}
+
+
+@pytest.mark.parametrize("method", ALL)
+def test_dependences_are_learned(method):
+    # Noisy gradients take longer, and so does unlearning to copy.
+    slow = TRAITS[method].private or TRAITS[method].needs_source
+    assert not_learned(method, steps(method, 1000 if slow else 400)) == []
+
+
+@pytest.mark.parametrize("method", NETWORKS)
+def test_they_are_not_learned_with_the_optimiser_switched_off(method, monkeypatch):
+    monkeypatch.setattr(AdamW, "step", lambda *_: None)
+    assert not_learned(method, brief(method))
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("dpgan", {"loss": "wasserstein"}),
+        ("pategan", {"votes": "majority"}),
+        ("ctgan", {"encoding": "modes"}),
+    ],
+)
+def test_a_papers_own_setting_learns_what_follows_the_class(method, options):
+    assert not_learned(method, steps(method, 400) | options, ("x", "kind")) == []
 
 
 @pytest.mark.parametrize("target", [None, "job", "income"])

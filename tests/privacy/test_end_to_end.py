@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 import torch
 
+from synthlake import methods
 from synthlake.discovery import discover
 from synthlake.discovery.probes.labels import LabelProbe
 from synthlake.discovery.probes.numbers import NumberProbe
@@ -80,7 +81,7 @@ def replay(method, tmp_path, rows_per_unit=1):
 def taped(original, place, tape, played):
     def call(self, *arguments, **named):
         result = original(self, *arguments, **named)
-        given = torch.as_tensor(arguments[place]).cpu().numpy().astype(float)
+        given = np.asarray(arguments[place]).astype(float)
         if played is None:
             tape.append((original.__name__, given, result))
             return result
@@ -118,10 +119,10 @@ def raw_categories(feature, probe, counted, allowance):
 def real_row_penalty(patch):
     original = ShallowDiscriminator.clipped_gradient_sum
 
-    def with_penalty(critic, rows, classes, real, **how):
+    def with_penalty(discriminator, rows, classes, real, **how):
         if real:
-            critic.linear.data -= 0.01 * rows.mean(0)
-        return original(critic, rows, classes, real, **how)
+            discriminator.linear.data -= 0.01 * rows.mean(0)
+        return original(discriminator, rows, classes, real, **how)
 
     patch.setattr(ShallowDiscriminator, "clipped_gradient_sum", with_penalty)
 
@@ -160,6 +161,7 @@ PLANTED = {
 
 @pytest.mark.parametrize("bug", PLANTED)
 def test_replay_catches_a_planted_bug(bug, monkeypatch, tmp_path):
+    """The same replay passes without the bug, in the test above."""
     method, plant = PLANTED[bug]
     plant(monkeypatch)
     with pytest.raises(AssertionError):
@@ -186,6 +188,23 @@ def test_reported_epsilon_follows_from_the_noise_that_was_used(method):
     epsilon = divergence + math.log(1 - 1 / order) - math.log(delta * order) / (order - 1)
     assert 3.99 < epsilon <= ledger["epsilon"] * (1 + 1e-9)
     assert ledger["epsilon"] <= 4
+
+
+@pytest.mark.parametrize(
+    "method", [name for name in PRIVATE if methods.find(name).TRAITS.trains == "on devices"]
+)
+def test_every_release_of_a_training_loop_gets_noise_of_its_own(method, monkeypatch):
+    added, original = [], NoiseBuffer.release
+
+    def release(buffer, exact):
+        noisy = original(buffer, exact)
+        added.append((noisy - exact).numpy())
+        return noisy
+
+    monkeypatch.setattr(NoiseBuffer, "release", release)
+    quick_fit(neighbours(1)[0], method, epsilon=4, target="flag")
+    assert len(added) >= 4
+    assert np.corrcoef(added) == pytest.approx(np.eye(len(added)), abs=0.25)
 
 
 @pytest.mark.parametrize("method", PRIVATE)

@@ -78,6 +78,35 @@ def test_selection_follows_the_exponential_mechanism():
     assert np.bincount(picks) / 3000 == pytest.approx(odds / odds.sum(), abs=0.03)
 
 
+def test_selection_is_as_much_noisier_as_its_scores_are_more_sensitive():
+    rho, scores = 1e-4, np.array([0.0, 500])
+    picks = [Ledger(Budget(1, 1e-5), 2).select("step", scores, rho, per_row=5) for _ in range(1000)]
+    odds = math.exp(math.sqrt(8 * rho) * 500 / (2 * 10))
+    assert np.mean(picks) == pytest.approx(odds / (1 + odds), abs=0.05)
+
+
+def test_it_is_the_noisy_count_that_meets_a_threshold():
+    ledger = Ledger(Budget(1, 1e-5))
+    threshold = ledger.threshold(0.001, 1)
+    kept, noisy = ledger.frequent("labels", np.arange(2000), np.full(2000, threshold), 0.001, 1, 0)
+    assert len(kept) / 2000 == pytest.approx(0.5, abs=0.05)
+    assert noisy.min() >= threshold
+
+
+@pytest.mark.parametrize("rows_per_unit", [1, 3])
+def test_gradients_get_the_charged_noise_multiplier_for_each_row_of_a_unit(rows_per_unit):
+    ledger = Ledger(Budget(1, 1e-5), rows_per_unit)
+    drawn = ledger.gradient_noise("critic", 0.1, 20).draw(20, 1000)
+    multiplier = ledger.record()["charges"][0]["details"]["multiplier"]
+    assert drawn.std() == pytest.approx(rows_per_unit * multiplier, rel=0.03)
+
+
+def test_votes_get_the_noise_that_their_charge_needs():
+    ledger = Ledger(Budget(1, 1e-5))
+    drawn = ledger.vote_noise("votes", np.array([20_000])).draw(20, 1000, 0)
+    assert drawn.std() == pytest.approx(math.sqrt(20_000 / (2 * ledger.total)), rel=0.03)
+
+
 def test_batches_are_poisson():
     batches = [GradientNoise(0.1, 1, 1).batch(200) for _ in range(3000)]
     sizes = np.array([len(batch) for batch in batches])

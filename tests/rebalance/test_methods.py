@@ -14,7 +14,7 @@ from sklearn.datasets import make_classification
 
 import synthlake
 from synthlake.distance import neighbours
-from synthlake.rebalance import Resampler
+from synthlake.rebalance import Resampler, growth
 
 RNG = np.random.default_rng(0)
 
@@ -66,6 +66,22 @@ def test_smote_lies_anywhere_on_lines_to_the_k_nearest():
     assert np.quantile(grown.gaps, [0, 0.25, 0.75, 1]) == pytest.approx(
         [0, 0.25, 0.75, 1], abs=0.03
     )
+
+
+def test_smote_takes_labels_from_the_nearer_parent():
+    rows = OVERLAPPING.assign(kind=np.resize(["a", "b"], len(OVERLAPPING)))
+    rows[[0, 1]] *= 100  # so that the label hardly counts in who is a neighbour
+    new = synthlake.resample(rows, "y", scale=False, mark=True).query("is_synthetic")
+    seeds, partners = (rows.iloc[new[name]] for name in ("seed_id", "partner_id"))
+    to_seed, to_partner = (np.abs(new[0].to_numpy() - end[0]) for end in (seeds, partners))
+    nearer = np.where(to_seed.to_numpy() < to_partner.to_numpy(), seeds["kind"], partners["kind"])
+    assert new["kind"].tolist() == nearer.tolist() != seeds["kind"].tolist()
+
+
+def test_each_chunk_of_new_rows_has_draws_of_its_own(monkeypatch):
+    monkeypatch.setattr(growth, "CHUNK_ROWS", 500)
+    gaps = Grown(OVERLAPPING, "smote").gaps
+    assert abs(np.corrcoef(gaps[:500], gaps[500:1000])[0, 1]) < 0.2
 
 
 def test_borderline_seeds_are_imbalanced_learns_rows_in_danger():
