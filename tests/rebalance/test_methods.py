@@ -14,7 +14,7 @@ from sklearn.datasets import make_classification
 
 import synthlake
 from synthlake.distance import neighbours
-from synthlake.rebalance import Resampler, growth
+from synthlake.rebalance import Resampler, oversampling
 
 RNG = np.random.default_rng(0)
 
@@ -79,7 +79,7 @@ def test_smote_takes_labels_from_the_nearer_parent():
 
 
 def test_each_chunk_of_new_rows_has_draws_of_its_own(monkeypatch):
-    monkeypatch.setattr(growth, "CHUNK_ROWS", 500)
+    monkeypatch.setattr(oversampling, "CHUNK_ROWS", 500)
     gaps = Grown(OVERLAPPING, "smote").gaps
     assert abs(np.corrcoef(gaps[:500], gaps[500:1000])[0, 1]) < 0.2
 
@@ -236,7 +236,7 @@ def test_scaling_keeps_a_large_unit_from_deciding_alone():
 def test_the_neighbour_search_is_exact(width, k, stretch, ties):
     points = np.random.default_rng(width).normal(50, 1, (500, width))
     points = (points.round() if ties else points) * np.r_[stretch, np.ones(width - 1)]
-    distances, found = neighbours.among_themselves(points, k)
+    distances, found = neighbours.knn_within(points, k)
     exact = cdist(points, points) + np.diag(np.full(500, np.inf))
     np.testing.assert_allclose(distances, np.sort(exact)[:, :k], rtol=1e-5)
     np.testing.assert_allclose(distances, np.take_along_axis(exact, found, 1))
@@ -246,7 +246,7 @@ def test_many_equal_rows_are_found_as_each_others_neighbours(monkeypatch):
     monkeypatch.setattr(neighbours, "MANY_PAIRS", 0)
     rng = np.random.default_rng(0)
     points = rng.normal(size=(400, 12))[rng.zipf(1.5, 4000).clip(max=399)]
-    distances, found = neighbours.among_themselves(points, 4)
+    distances, found = neighbours.knn_within(points, 4)
     exact = cdist(points, points) + np.diag(np.full(4000, np.inf))
     np.testing.assert_allclose(distances, np.sort(exact)[:, :4])
     np.testing.assert_allclose(distances, np.take_along_axis(exact, found, 1))
@@ -258,7 +258,7 @@ def test_the_search_is_exact_where_all_queries_agree_on_some_axes(agreed, seed):
     rng = np.random.default_rng(seed)
     among, queries = rng.normal(size=(600, 30)), rng.normal(size=(200, 30))
     queries[:, rng.permutation(30)[:agreed]] = rng.normal(size=agreed)
-    distances, _ = neighbours.search(among, queries, 3)
+    distances, _ = neighbours.knn(among, queries, 3)
     np.testing.assert_allclose(distances, np.sort(cdist(queries, among))[:, :3], rtol=1e-5)
 
 

@@ -13,13 +13,13 @@ from pyspark.sql import functions as F
 
 import synthlake
 from synthlake import SynthlakeError, SynthlakeWarning
+from synthlake.rebalance import minority
 from synthlake.rebalance import spark as on_spark
-from synthlake.rebalance import steps
 from synthlake.rebalance.methods import RESAMPLERS
 from tests.support import command
 
 EVERY = [name for name in RESAMPLERS if name != "smoter"]
-GROWING = [name for name in EVERY if not RESAMPLERS[name].shrink]
+GROWING = [name for name in EVERY if not RESAMPLERS[name].undersampler]
 
 
 def customers(size=900):
@@ -187,7 +187,7 @@ def test_on_spark_the_majority_stays_in_the_cluster_and_marks_join(spark, monkey
 
 
 def test_a_search_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(steps, "MAX_PAIRS", 1000)
+    monkeypatch.setattr(minority, "MAX_PAIRS", 1000)
     with pytest.raises(SynthlakeError, match="past its limit"):
         synthlake.resample(FRAME, "y", "enn")
 

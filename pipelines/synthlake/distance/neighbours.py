@@ -1,4 +1,9 @@
-"""The one exact neighbour search: SciPy's k-d tree where it can prune, and Faiss where not."""
+"""Exact k nearest neighbours: SciPy's k-d tree where it can prune, and Faiss where not.
+
+For 30,000 rows of the simulated bank among themselves, in CPU seconds beside scikit-learn's
+`NearestNeighbors`: 1.9 against 2.9 on all 38 axes, 0.5 against 2.3 on its 9 numbers, and 0.01
+against 1.8 on 13 one-hot axes, where most rows are equal.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +13,15 @@ import numpy as np
 from synthlake.distance.threads import in_parallel
 from synthlake.distance.view import CACHE_CELLS
 
-BLOCK = 4096  # queries
-TREE_AXES, TREE_SHARE, PROBES = 8, 0.04, 12
-FEW_PAIRS, MANY_PAIRS = 10**5, 3 * 10**7  # below the second, threads cost more than they save
+BLOCK = 4096  # queries in one thread's task
+LEAF_SIZE = 32  # twice SciPy's, since a tree is built for a single search
+TREE_AXES = 8  # with so few, a tree prunes well whatever the rows
+PROBES = 12  # queries that try the tree out; few, since they walk it in Python
+TREE_SHARE = 0.04  # of the rows that those may visit, as Faiss measures a row far faster
+FEW_PAIRS = 10**5  # below which any search is over at once
+MANY_PAIRS = 3 * 10**7  # below which threads cost more than they save
+DISTINCT_SHARE = 0.98  # of a sample, below which finding the equal rows repays its sort
+MAX_SPREAD = 1e4  # variance over squared gap to a neighbour, past which single precision blurs it
 FAR = 1e15  # the squares of longer gaps could overflow in single precision
 SPARE = 1  # single precision may swap near ties, so one more is fetched and all are measured again
 
@@ -35,26 +46,26 @@ def nearest(
     distances = np.full((len(queries), rank), np.inf)
     if not len(among):
         return Nearest(distances, np.zeros(len(queries), int))
-    distances[:, : len(among)], found = search(among, queries, min(rank, len(among)))
+    distances[:, : len(among)], found = knn(among, queries, min(rank, len(among)))
     return Nearest(distances, found[:, 0] if answers is None else answers[found[:, 0]])
 
 
-def among_themselves(
+def knn_within(
     points: np.ndarray, k: int, asking: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `search`, for the points numbered `asking`, none of which is its own neighbour."""
-    distances, found = search(points, points if asking is None else points[asking], k + 1)
+    """As `knn`, for the points numbered `asking`, none of which is its own neighbour."""
+    distances, found = knn(points, points if asking is None else points[asking], k + 1)
     other = found != (np.arange(len(points)) if asking is None else asking)[:, None]
     other[other.all(1), -1] = False  # its equals crowded it out
     return distances[other].reshape(-1, k), found[other].reshape(-1, k)
 
 
-def search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def knn(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The distances and numbers of each query's `k` nearest rows, nearest first."""
     if not among.shape[1]:
         among, queries = np.zeros((len(among), 1)), np.zeros((len(queries), 1))
     if len(among) * len(queries) <= MANY_PAIRS:
-        return _search(among, queries, k)
+        return _tree_or_faiss(among, queries, k)
     # A tree cannot split equal rows, and some tables are mostly those. At most k of them matter.
     kept: np.ndarray | slice
     asking: np.ndarray | slice
@@ -62,21 +73,24 @@ def search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, 
     kept = asking = answer = slice(None)
     if _often_repeat(among):
         order, firsts = _sorted_into_equals(among)
-        kept = order[np.arange(len(order)) - np.flatnonzero(firsts)[firsts.cumsum() - 1] < k]
+        run_starts = np.flatnonzero(firsts)[firsts.cumsum() - 1]
+        kept = order[np.arange(len(order)) - run_starts < k]
     if _often_repeat(queries):
         order, firsts = _sorted_into_equals(queries)
         asking, answer = order[firsts], (firsts.cumsum() - 1)[np.argsort(order)]
-    distances, found = _search(among[kept], queries[asking], k)
+    distances, found = _tree_or_faiss(among[kept], queries[asking], k)
     return distances[answer], np.arange(len(among))[kept][found[answer]]
 
 
 def _often_repeat(points: np.ndarray) -> bool:
-    return bool(_sorted_into_equals(points[:: len(points) // 1000 + 1])[1].mean() < 0.98)
+    _, firsts = _sorted_into_equals(points[:: len(points) // 1000 + 1])
+    return bool(firsts.mean() < DISTINCT_SHARE)
 
 
 def _sorted_into_equals(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """An order that brings equal rows together, and which rows in it differ from the one before."""
-    order = np.argsort(np.einsum("ij,j->i", points, np.sqrt(np.arange(points.shape[1]) + np.pi)))
+    direction = np.sqrt(np.arange(points.shape[1]) + np.pi)  # along which few unequal rows tie
+    order = np.argsort(np.einsum("ij,j->i", points, direction))
     firsts = np.ones(len(order), bool)
     for start in range(1, len(order), BLOCK):
         rows = points[order[start - 1 : start + BLOCK]]
@@ -84,11 +98,11 @@ def _sorted_into_equals(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order, firsts
 
 
-def _search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _tree_or_faiss(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     from scipy.spatial import cKDTree
 
-    tree = cKDTree(among, 32, balanced_tree=False, compact_nodes=False)
-    if _suits(tree, queries, k):
+    tree = cKDTree(among, LEAF_SIZE, balanced_tree=False, compact_nodes=False)
+    if _tree_suits(tree, queries, k):
 
         def ask(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             distances, found = tree.query(block, range(1, k + 1))
@@ -99,20 +113,23 @@ def _search(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray,
         faiss.cvar.distance_compute_blas_threshold = 1  # its other path is four times slower
         varies = (queries != queries[0]).any(0)
         centre = np.where(varies, np.median(among[:: len(among) // 64 + 1], axis=0), queries[0])
-        single = _single(among, centre, varies)
+        single = _single_precision(among, centre, varies)
 
         def ask(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             faiss.omp_set_num_threads(1)
-            _, found = faiss.knn(_single(block, centre, varies), single, min(k + SPARE, len(among)))
-            return _measured(among, block, found, k)
+            _, found = faiss.knn(
+                _single_precision(block, centre, varies), single, min(k + SPARE, len(among))
+            )
+            return _reranked(among, block, found, k)
 
     blocks = np.array_split(queries, 2 * (len(queries) // (2 * BLOCK) + 1))
     many = len(queries) * len(among) > MANY_PAIRS
-    distances, found = zip(*(in_parallel(ask, blocks) if many else [ask(queries)]), strict=True)
+    answers = in_parallel(ask, blocks) if many else [ask(queries)]
+    distances, found = zip(*answers, strict=True)
     return np.vstack(distances), np.vstack(found)
 
 
-def _single(points: np.ndarray, centre: np.ndarray, varies: np.ndarray) -> np.ndarray:
+def _single_precision(points: np.ndarray, centre: np.ndarray, varies: np.ndarray) -> np.ndarray:
     """Centred, in single precision. The axes on which all queries agree fold into one."""
     single = np.empty((len(points), varies.sum() + 1), np.float32)
     for start in range(0, len(points), step := CACHE_CELLS // len(centre) + 1):
@@ -122,9 +139,10 @@ def _single(points: np.ndarray, centre: np.ndarray, varies: np.ndarray) -> np.nd
     return single
 
 
-def _measured(
+def _reranked(
     among: np.ndarray, queries: np.ndarray, found: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The `k` nearest of the rows that Faiss found, measured again in double precision."""
     squares = np.empty(found.shape)
     for start in range(0, len(found), step := CACHE_CELLS // (found.shape[1] * among.shape[1]) + 1):
         part = slice(start, start + step)
@@ -134,7 +152,7 @@ def _measured(
     return np.sqrt(np.take_along_axis(squares, order, 1)), np.take_along_axis(found, order, 1)
 
 
-def _suits(tree: Any, queries: np.ndarray, k: int) -> bool:
+def _tree_suits(tree: Any, queries: np.ndarray, k: int) -> bool:
     """Whether the tree rules out nearly all rows, or single precision would blur the nearest.
 
     Its work is counted rather than timed, so that the same rows always get the same answer.
@@ -144,7 +162,7 @@ def _suits(tree: Any, queries: np.ndarray, k: int) -> bool:
     probes = queries[:: len(queries) // PROBES + 1]
     reaches = tree.query(probes, [min(k + 1, tree.n)])[0][:, 0] ** 2
     spread = tree.data[:: tree.n // 500 + 1].var(0).sum()
-    if spread > 1e4 * reaches.mean() or not spread + reaches.max() < 1e30:
+    if spread > MAX_SPREAD * reaches.mean() or not spread + reaches.max() < FAR**2:
         return True
     allowed = TREE_SHARE * tree.n * len(probes)
     for probe, reach in zip(probes.tolist(), reaches, strict=True):
@@ -157,5 +175,7 @@ def _suits(tree: Any, queries: np.ndarray, k: int) -> bool:
             gap = probe[node.split_dim] - node.split
             near, far = (node.lesser, node.greater) if gap < 0 else (node.greater, node.lesser)
             beyond = gaps | {node.split_dim: gap**2}
-            waiting += [(near, gaps), (far, beyond)][: 1 + (sum(beyond.values()) < reach)]
+            waiting.append((near, gaps))
+            if sum(beyond.values()) < reach:
+                waiting.append((far, beyond))
     return bool(allowed > 0)

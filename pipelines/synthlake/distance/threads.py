@@ -7,7 +7,7 @@ from threadpoolctl import ThreadpoolController
 
 
 def in_parallel[T, R](task: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """On as many threads as this process may use, which in a Spark task is one."""
+    """Each item's result, on as many threads as this process may use: one, in a Spark task."""
     blas = ThreadpoolController().select(user_api="blas")
     threads = min((library["num_threads"] for library in blas.info()), default=1)
     with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:

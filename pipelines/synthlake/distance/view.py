@@ -16,13 +16,17 @@ from synthlake.errors import ConfigError
 
 Weighting = Literal["standard", "entropy", "none"] | Mapping[str, float]
 
-CACHE_CELLS = 2**16  # of a block that is worked on at a time
+CACHE_CELLS = 2**16  # of a block that is worked on at a time, so that it stays in cache
 LARGEST = 1e100  # beyond which sums of squares could overflow
-OWN_LABELS, SHARED_LABELS = 100, 28  # a column's commonest labels have a dimension each
+OWN_LABELS, SHARED_LABELS = 100, 28  # the commonest have an axis each, and the rest share a few
+# A column is an identifier if this share of its first rows, and this many, are distinct.
+ID_ROWS, ID_SHARE, ID_VALUES = 5000, 0.8, 50
 
 
 @dataclass(frozen=True)
 class Column:
+    """How one column is read as numbers, cut into cells and scaled in a distance."""
+
     name: str
     kind: pa.DataType
     labels: pa.Array | None  # in order; None for a number
@@ -33,6 +37,7 @@ class Column:
 
     @cached_property
     def deciles(self) -> np.ndarray:
+        """The distinct deciles of a number in the reference."""
         if len(self.known) < 2:
             return self.known
         return np.unique(np.quantile(self.known, np.arange(1, 10) / 10, method="lower"))
@@ -42,11 +47,10 @@ class Column:
 
     @property
     def cell_count(self) -> int:
-        return (
-            int(self.slots.max(initial=-1)) + 3
-            if self.labels is not None
-            else len(self.deciles) + 2
-        )
+        """How many different values `cells` can give."""
+        if self.labels is None:
+            return len(self.deciles) + 2  # missing, and above the last
+        return int(self.slots.max(initial=-1)) + 3  # the slots from 0, missing and unknown
 
     def values(self, array: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """Numbers, or label codes. NaN is a missing value and -1 an unknown label."""
@@ -76,7 +80,10 @@ class Column:
 
 @dataclass(frozen=True)
 class View:
-    """In a distance, a standard deviation counts 1 and so does a changed label."""
+    """Reads any table in a reference table's terms.
+
+    In a distance, a standard deviation counts 1 and so does a changed label.
+    """
 
     columns: tuple[Column, ...]
 
@@ -84,10 +91,10 @@ class View:
     def of(
         reference: pa.Table, weighting: Weighting = "standard", labels: Collection[str] = ()
     ) -> "View":
-        """Columns named in `labels` count as such whatever their type."""
-        if isinstance(weighting, Mapping) and (
-            unknown := set(weighting) - {*reference.schema.names}
-        ):
+        """The view of a reference table. Columns named in `labels` count as such whatever their
+        type."""
+        weighed = set(weighting) if isinstance(weighting, Mapping) else set()
+        if unknown := weighed - set(reference.schema.names):
             raise ConfigError(f"The distance weighs {sorted(unknown)}, which are not columns.")
         columns = zip(reference.schema.names, reference.columns, strict=True)
         return View(
@@ -95,19 +102,23 @@ class View:
         )
 
     def index(self, name: str) -> int:
+        """The place of the column of this name."""
         return [column.name for column in self.columns].index(name)
 
     @property
     def labelled(self) -> np.ndarray:
+        """Which columns are categorical."""
         return np.array([column.labels is not None for column in self.columns])
 
     def matrix(self, rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+        """Rows × columns, as `Column.values` gives them. Columns are taken by position."""
         matrix = np.empty((len(rows), len(self.columns)), order="F")
         for index, column in enumerate(self.columns):
             matrix[:, index] = column.values(rows.column(index))
         return matrix
 
     def cells(self, matrix: np.ndarray) -> np.ndarray:
+        """Each value of a matrix as its decile or label, for counting."""
         return np.array([c.cells(matrix[:, i]) for i, c in enumerate(self.columns)]).T
 
     def points(self, matrix: np.ndarray, without: int | None = None) -> np.ndarray:
@@ -129,22 +140,23 @@ class View:
         for index, column in labels:
             cells = column.cells(matrix[:, index])
             rows = np.flatnonzero((cells > 0) & (cells < column.cell_count - 1))
-            points[rows, start + cells[rows] - 1] = column.scale / np.sqrt(2)
+            points[rows, start + cells[rows] - 1] = column.scale / np.sqrt(2)  # two axes change
             start += column.cell_count - 2
         return points
 
 
 def identifiers(rows: pa.Table) -> list[str]:
     """Columns whose values tell rows apart, and so say nothing of how alike two rows are."""
-    return [
-        field.name
-        for field in rows.schema
-        if roles.by_name(field.name, field.type, roles.CERTAIN)
-        or (
-            (types.is_text(field.type) or roles.by_name(field.name, field.type, roles.LIKELY))
-            and len(rows[field.name][:5000].unique()) > max(0.8 * min(len(rows), 5000), 50)
-        )
-    ]
+    first = rows.slice(0, ID_ROWS)
+    many = max(ID_SHARE * len(first), ID_VALUES)
+
+    def is_identifier(field: pa.Field) -> bool:
+        if roles.by_name(field.name, field.type, roles.CERTAIN):
+            return True
+        likely = types.is_text(field.type) or roles.by_name(field.name, field.type, roles.LIKELY)
+        return bool(likely) and len(first[field.name].unique()) > many
+
+    return [field.name for field in rows.schema if is_identifier(field)]
 
 
 def _numbers(array: pa.Array) -> np.ndarray:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 from sklearn.model_selection import StratifiedKFold
+from sklearn.utils.class_weight import compute_sample_weight
 
 from synthlake.config import RebalanceSettings
 from synthlake.engines import frames
@@ -17,14 +18,15 @@ from synthlake.measures.score import half_interval
 from synthlake.rebalance import local
 from synthlake.rebalance.estimators import AnomalyBaseline, UnderBagging
 from synthlake.rebalance.features import Features
-from synthlake.rebalance.growth import goal
+from synthlake.rebalance.oversampling import target_size
 
 BASELINES = ("nothing", "class_weights", "tuned_threshold")
 ENSEMBLES = {"underbagging": UnderBagging, "anomaly": AnomalyBaseline}
 DEFAULTS = ("random_under", "random", "smote", "borderline_smote", "adasyn", "rose", *ENSEMBLES)
 METRICS = ("recall", "precision", "f1", "average_precision", "calibration_error", "expected_cost")
-BINS = 10
-CURVE = np.linspace(0.02, 1, 50)
+BINS = 10  # the reliability curve is by decile
+CURVE = np.linspace(0.02, 1, 50)  # the recalls at which the folds' precisions are averaged
+TUNING_FOLDS = 3  # few, since each is one more fit inside every outer fold
 
 
 @dataclass(frozen=True)
@@ -37,32 +39,38 @@ class Fold:
 
 
 class Comparison:
+    """One table, on whose same folds each approach is scored."""
+
     def __init__(self, rows: pa.Table, settings: RebalanceSettings) -> None:
         local.check(rows.schema, settings)
         classes = local.LocalClasses(rows, settings, np.arange(len(rows)))
-        goal(classes.counts, settings)
-        self.rows, self.codes = rows.filter(classes.codes >= 0), classes.codes[classes.codes >= 0]
-        self.settings, self.labels, counts = settings, classes.labels, np.bincount(self.codes)
+        target_size(classes.counts, settings)
+        known = classes.codes >= 0
+        self.rows, self.codes = rows.filter(known), classes.codes[known]
+        self.settings, self.labels = settings, classes.labels
+        counts = np.bincount(self.codes)
         if counts.min() < 2 * settings.folds:
             raise DataError(
                 f"The class {self.labels[counts.argmin()]!r} has {counts.min()} rows, and "
                 f"{settings.folds} folds need {2 * settings.folds}. Use fewer folds, or merge it."
             )
-        self.common = int(counts.argmax())
-        self.rare = [code for code in range(len(counts)) if code != self.common]
+        self.majority = int(counts.argmax())
+        self.minorities = [code for code in range(len(counts)) if code != self.majority]
         # Without costs, each class's mistakes weigh the same in all.
         self.miss = (
-            settings.miss_cost or settings.alarm_cost * counts.max() / counts[self.rare].sum()
+            settings.miss_cost or settings.alarm_cost * counts.max() / counts[self.minorities].sum()
         )
         self.space = Features.of(self.rows, settings).space(self.rows)
         if not self.space.columns:
             raise DataError("No column is left to predict from. Check `columns` and `ignore`.")
 
     def folds(self, codes: np.ndarray, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The training and test row numbers of each stratified fold."""
         splitter = StratifiedKFold(count, shuffle=True, random_state=self.settings.seed)
         return list(splitter.split(codes, codes))
 
     def run(self, approach: str) -> list[Fold]:
+        """Cross-validate a baseline, an ensemble or a resampler, by its name."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SynthlakeWarning)
             return [
@@ -84,16 +92,11 @@ class Comparison:
             rows, _ = local.resample_arrow(rows, settings, train)
             found = local.LocalClasses(rows, settings, train)
             codes = np.array([self.labels.index(label) for label in found.labels])[found.codes]
-        weights = (len(codes) / len(self.labels) / np.bincount(codes).clip(1))[codes]
+        weights = compute_sample_weight("balanced", codes) if approach == "class_weights" else None
         matrix = self.space.matrix(rows)
-        shares = self._predict(
-            matrix,
-            codes,
-            self.space.matrix(asked),
-            weights if approach == "class_weights" else None,
-        )
+        probabilities = self._predict(matrix, codes, self.space.matrix(asked), weights)
         cut = self._best_cut(matrix, codes) if approach == "tuned_threshold" else None
-        return self._scored(self.codes[test], shares, self._chosen(shares, cut))
+        return self._scored(self.codes[test], probabilities, self._chosen(probabilities, cut))
 
     def _predict(
         self,
@@ -103,58 +106,50 @@ class Comparison:
         weights: np.ndarray | None = None,
     ) -> np.ndarray:
         labelled = self.space.view.labelled
-        return trees.shares(
-            trees.boost(matrix, labelled, codes, len(self.labels), weights), asked, labelled
-        )
+        model = trees.boost(matrix, labelled, codes, len(self.labels), weights)
+        return trees.shares(model, asked, labelled)
 
-    def _chosen(self, shares: np.ndarray, cut: float | None) -> np.ndarray:
+    def _chosen(self, probabilities: np.ndarray, cut: float | None) -> np.ndarray:
         if cut is None:
-            return shares.argmax(1)
-        likeliest = np.array(self.rare)[shares[:, self.rare].argmax(1)]
-        return np.where(1 - shares[:, self.common] >= cut, likeliest, self.common)
+            return probabilities.argmax(1)
+        likeliest = np.array(self.minorities)[probabilities[:, self.minorities].argmax(1)]
+        return np.where(1 - probabilities[:, self.majority] >= cut, likeliest, self.majority)
 
     def _best_cut(self, matrix: np.ndarray, codes: np.ndarray) -> float:
         """The cheapest threshold, on predictions from folds within the training rows."""
         risks = np.zeros(len(codes))
-        for seen, unseen in self.folds(codes, 3):
+        for seen, unseen in self.folds(codes, TUNING_FOLDS):
             risks[unseen] = (
-                1 - self._predict(matrix[seen], codes[seen], matrix[unseen])[:, self.common]
+                1 - self._predict(matrix[seen], codes[seen], matrix[unseen])[:, self.majority]
             )
         cuts, place = np.unique(-risks, return_inverse=True)
-        gains = np.where(codes == self.common, -self.settings.alarm_cost, self.miss)
-        return float(-cuts[np.cumsum(np.bincount(place, gains)).argmax()])
+        gains = np.where(codes == self.majority, -self.settings.alarm_cost, self.miss)
+        gains_by_cut = np.cumsum(np.bincount(place, gains))
+        return float(-cuts[gains_by_cut.argmax()])
 
-    def _scored(self, truth: np.ndarray, shares: np.ndarray, chosen: np.ndarray) -> Fold:
-        """Of the rare class, or the mean over the rare classes."""
-        figures = []
-        for code in self.rare:
-            actual, said = truth == code, chosen == code
-            hits = (actual & said).sum()
-            precision = hits / said.sum() if said.any() else np.nan
-            f1 = 2 * hits / (actual.sum() + said.sum())
-            figures.append(
-                [
-                    hits / actual.sum(),
-                    precision,
-                    f1,
-                    average_precision_score(actual, shares[:, code]),
-                ]
-            )
-        rare, risks = truth != self.common, 1 - shares[:, self.common]
-        order = np.argsort(-risks, kind="stable")
-        bins = np.array(
+    def _scored(self, truth: np.ndarray, probabilities: np.ndarray, chosen: np.ndarray) -> Fold:
+        """The figures of the minority class, or their mean over the minority classes."""
+        precision, recall, f1, _ = precision_recall_fscore_support(
+            truth, chosen, labels=self.minorities, average="macro", zero_division=np.nan
+        )
+        average_precision = np.mean(
             [
-                [risks[part].mean(), rare[part].mean()]
-                for part in np.array_split(order, min(BINS, len(order)))
+                average_precision_score(truth == code, probabilities[:, code])
+                for code in self.minorities
             ]
         )
+        rare, risks = truth != self.majority, 1 - probabilities[:, self.majority]
+        order = np.argsort(-risks, kind="stable")
+        bins = np.array_split(order, min(BINS, len(order)))
+        reliability = np.array([[risks[rows].mean(), rare[rows].mean()] for rows in bins]).T
+        calibration_error = np.abs(reliability[0] - reliability[1]).mean()
         cost = np.mean((chosen != truth) * np.where(rare, self.miss, self.settings.alarm_cost))
-        values = [*pd.DataFrame(figures).mean(), np.abs(np.diff(bins)).mean(), cost]
-        found = np.cumsum(rare[order])
-        depth = np.searchsorted(found, CURVE * found[-1] - 1e-9)
-        return Fold(
-            dict(zip(METRICS, map(float, values), strict=True)), found[depth] / (depth + 1), bins.T
-        )
+        values = recall, precision, f1, average_precision, calibration_error, cost
+
+        hits = np.cumsum(rare[order])
+        depths = np.searchsorted(hits, CURVE * hits[-1] - 1e-9)
+        precisions = hits[depths] / (depths + 1)
+        return Fold(dict(zip(METRICS, map(float, values), strict=True)), precisions, reliability)
 
 
 def summarise(results: dict[str, list[Fold]]) -> pd.DataFrame:
@@ -172,6 +167,7 @@ def _over_folds(figures: pd.Series) -> float:
 
 
 def verdict(results: dict[str, list[Fold]]) -> str:
+    """One sentence on whether the cheapest approach beats leaving the rows alone."""
     costs = pd.DataFrame(
         {name: [f.figures["expected_cost"] for f in folds] for name, folds in results.items()}
     )

@@ -15,7 +15,7 @@ from synthlake.engines import frames
 from synthlake.engines.tables import features_and_labels, features_like
 from synthlake.errors import ConfigError
 from synthlake.measures import trees
-from synthlake.rebalance import removal
+from synthlake.rebalance import undersampling
 from synthlake.rebalance.resample import resample
 
 
@@ -36,10 +36,12 @@ class Resampler(BaseEstimator):
         self.seed, self.settings = seed, settings
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Resample only to set `outcome_`. Pipelines call `fit_resample`."""
         self.fit_resample(X, y)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """The resampled X and y: pandas objects if those were given, and arrays otherwise."""
         frame, labels = features_and_labels(X, y)
         given, target = self.get_params(deep=False), "y"
         while target in frame.columns:
@@ -72,6 +74,7 @@ class _OnRawColumns(ClassifierMixin, BaseEstimator):
         return features_like(X, self.schema_)
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
@@ -89,12 +92,13 @@ class UnderBagging(_OnRawColumns):
         self.estimator, self.bags, self.correct, self.seed = estimator, bags, correct, seed
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit one model to each of `bags` random undersamples."""
         if self.bags < 1:
             raise ConfigError("UnderBagging needs at least one bag.")
         frame, labels = features_and_labels(X, y)
         matrix, codes = self._learn_columns(frame, labels)
         counts, rng = np.bincount(codes), np.random.default_rng(self.seed)
-        crowd = removal.Crowd(lambda: matrix, codes, None, int(counts.min()), rng)
+        candidates = undersampling.Candidates(lambda: matrix, codes, None, int(counts.min()), rng)
 
         def learn(kept: np.ndarray) -> Any:
             if self.estimator is not None:
@@ -102,14 +106,18 @@ class UnderBagging(_OnRawColumns):
             return trees.boost(matrix[kept], self.view_.labelled, codes[kept], len(counts))
 
         self.shares_ = counts / len(codes)
-        self.models_ = in_parallel(learn, [removal.at_random(crowd) for _ in range(self.bags)])
+        self.models_ = in_parallel(
+            learn, [undersampling.at_random(candidates) for _ in range(self.bags)]
+        )
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows × classes, in the order of `classes_`."""
         found = self._balanced(X) * (self.shares_ if self.correct else 1)
         return found / found.sum(1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row, were the classes balanced."""
         likeliest = self._balanced(X).argmax(1)
         return self.classes_[likeliest]
 
@@ -131,6 +139,7 @@ class AnomalyBaseline(_OnRawColumns):
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit the forest to the majority class, and set the threshold from all the rows."""
         from sklearn.ensemble import IsolationForest
 
         matrix, codes = self._learn_columns(*features_and_labels(X, y))
@@ -142,7 +151,8 @@ class AnomalyBaseline(_OnRawColumns):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows × classes: the anomaly score, rescaled so that the threshold is at a half."""
         rows = self._rows(X)
-        oddness = -self.forest_.score_samples(self.view_.points(self.view_.matrix(rows)))
-        rare = np.interp(oddness, [0, self.cut_, 1], [0, 0.5, 1])
+        anomaly_scores = -self.forest_.score_samples(self.view_.points(self.view_.matrix(rows)))
+        rare = np.interp(anomaly_scores, [0, self.cut_, 1], [0, 0.5, 1])
         return np.column_stack([1 - rare, rare] if self.rare_ else [rare, 1 - rare])

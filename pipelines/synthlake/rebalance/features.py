@@ -22,6 +22,7 @@ class Features:
 
     @staticmethod
     def of(rows: pa.Table, settings: ResampleSettings) -> "Features":
+        """Sort the columns by type, leaving out the target, identifiers and those to ignore."""
         skipped = {settings.target, settings.time, *settings.ignore}
         skipped |= set(identifiers(rows)) - set(settings.categorical)
         numbers: list[int] = []
@@ -39,10 +40,11 @@ class Features:
 
     @property
     def measured(self) -> list[int]:
+        """The columns that count in a distance, numbers first."""
         return [*self.numbers, *self.labels]
 
     def space(self, reference: pa.Table) -> "Space":
-        """With the scales and labels of the reference rows."""
+        """The space that has the scales and labels of the reference rows."""
         rows = reference.select(self.measured)
         labels = rows.schema.names[len(self.numbers) :]
         return Space(View.of(rows, "standard" if self.scale else "none", labels), self.measured)
@@ -50,6 +52,8 @@ class Features:
 
 @dataclass(frozen=True)
 class Space:
+    """Turns whole rows into what a classifier or a neighbour search takes."""
+
     view: View
     columns: list[int]
 
@@ -58,4 +62,5 @@ class Space:
         return self.view.matrix(rows.select(self.columns))
 
     def points(self, rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+        """Scaled numbers and one-hot labels, between which distance is Euclidean."""
         return self.view.points(self.matrix(rows))

@@ -15,13 +15,14 @@ from synthlake.engines import frames
 from synthlake.engines.local import LocalTable
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import ConfigError, DataError
-from synthlake.rebalance import methods, removal
+from synthlake.rebalance import methods, undersampling
 from synthlake.rebalance.features import Features
-from synthlake.rebalance.growth import HIGH, LOW, MARKS, USUAL, goal, grow
 from synthlake.rebalance.outcome import Outcome
+from synthlake.rebalance.oversampling import HIGH, LOW, MARKS, USUAL, oversample, target_size
 
 
 def check(schema: pa.Schema, settings: ResampleSettings) -> None:
+    """Raise ConfigError if the settings do not fit the table's columns and types."""
     named = settings.model_dump(include={"ignore", "categorical"})
     require_columns(schema.names, target=[settings.target], time=[settings.time], **named)
     parts = types.parts(schema.field(settings.target).type)
@@ -39,6 +40,8 @@ def check(schema: pa.Schema, settings: ResampleSettings) -> None:
 
 
 class LocalClasses:
+    """An Arrow table by class. `codes` has each row's place in `labels`, or -1 for none."""
+
     def __init__(self, rows: pa.Table, settings: ResampleSettings, ids: np.ndarray) -> None:
         target, self._rows, self.ids = rows[settings.target].combine_chunks(), rows, ids
         if pa.types.is_floating(target.type):
@@ -54,10 +57,12 @@ class LocalClasses:
         self.counts = dict(zip(self.labels, np.bincount(self.codes + 1)[1:].tolist(), strict=True))
 
     def rows(self, label: Any) -> tuple[pa.Table, np.ndarray]:
+        """A class's rows, and their ids."""
         chosen = np.flatnonzero(self.codes == self.labels.index(label))
         return self._rows.take(chosen), self.ids[chosen]
 
     def table(self, without: Any = None) -> LocalTable:
+        """The rows of every class but the one named."""
         left_out = -1 if without is None else self.labels.index(without)
         kept = (self.codes >= 0) & (self.codes != left_out)
         return LocalTable.keyed(self._rows.filter(kept), seeded_keys(0))
@@ -65,28 +70,30 @@ class LocalClasses:
 
 @dataclass(frozen=True)
 class Resampled:
+    """What a resampling keeps and adds, before the two are joined."""
+
     kept: np.ndarray  # which real rows
     new: pa.Table  # with the marks, if they were asked for
     outcome: Outcome
 
 
 def resample_rows(rows: pa.Table, settings: ResampleSettings, ids: np.ndarray) -> Resampled:
+    """Oversample and then undersample, as the method asks. `ids` name the rows in the marks."""
     check(rows.schema, settings)
     if settings.time and rows[settings.time].null_count:
         raise DataError(f"The time {settings.time!r} has nulls. Fill them, or drop those rows.")
     classes, recipe = LocalClasses(rows, settings, ids), methods.find(settings.method)
     batches, codes, copies = [], [classes.codes], [np.zeros(0, bool)]
-    for growth in grow(classes, settings):
-        for chunk in map(growth.chunk, range(growth.chunks)):
+    for new_rows in oversample(classes, settings):
+        for chunk in map(new_rows.chunk, range(new_rows.chunks)):
             batches.append(chunk.marked(settings.mark))
             copies.append(chunk.copies)
-        codes.append(np.full(growth.size, classes.labels.index(growth.label)))
-    new = pa.Table.from_batches(
-        batches, pa.schema([*rows.schema, *(MARKS if settings.mark else ())])
-    )
-    every = np.concatenate(codes)
+        codes.append(np.full(new_rows.size, classes.labels.index(new_rows.label)))
+    schema = pa.schema([*rows.schema, *(MARKS if settings.mark else ())])
+    new = pa.Table.from_batches(batches, schema)
+    every = np.concatenate(codes)  # the class of each real row, and then of each new one
     kept = np.ones(len(every), bool)
-    if recipe.shrink:
+    if recipe.undersampler:
         known = every >= 0
 
         def points() -> np.ndarray:
@@ -95,11 +102,10 @@ def resample_rows(rows: pa.Table, settings: ResampleSettings, ids: np.ndarray) -
                 raise DataError("No column is left to measure rows by. Check `ignore`.")
             return space.view.points(np.vstack([space.matrix(rows), space.matrix(new)])[known])
 
-        spared = None if recipe.grow else int(np.argmin(list(classes.counts.values())))
-        most, rng = goal(classes.counts, settings), np.random.default_rng(settings.seed)
-        kept[known] = getattr(removal, recipe.shrink)(
-            removal.Crowd(points, every[known], spared, most, rng)
-        )
+        spared = None if recipe.oversampler else int(np.argmin(list(classes.counts.values())))
+        most, rng = target_size(classes.counts, settings), np.random.default_rng(settings.seed)
+        undersample = getattr(undersampling, recipe.undersampler)
+        kept[known] = undersample(undersampling.Candidates(points, every[known], spared, most, rng))
         new = new.filter(kept[len(rows) :])
     after = np.bincount(every[kept] + 1, minlength=len(classes.labels) + 1)[1:].tolist()
     copied = int(np.concatenate(copies)[kept[len(rows) :]].sum())
@@ -131,6 +137,7 @@ def resample_frame(frame: pd.DataFrame, settings: ResampleSettings) -> tuple[pd.
     }
     for index in range(frame.shape[1] + 1, rows.num_columns):  # the ids among the marks
         others[index] = rows[index].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+    # Those columns go through Arrow as placeholders, and are put in afterwards.
     blank = pa.array(np.zeros(len(rows), np.uint8))
     columns = [blank if i in others else column for i, column in enumerate(rows.columns)]
     both = pa.table(columns, rows.column_names).to_pandas(use_threads=False)

@@ -6,6 +6,8 @@ import numpy as np
 
 from synthlake.errors import ConfigError
 
+MAX_EM_STEPS, EM_TOLERANCE = 10_000, 1e-8  # EM creeps when the classes overlap, so both are strict
+
 
 def correct_for_sampling(probabilities: Any, rate: float) -> np.ndarray:
     """Dal Pozzolo et al. (2015): the rare class's probabilities, for a model that was trained with
@@ -29,9 +31,10 @@ def estimate_prior(probabilities: Any, trained_on: Any) -> tuple[Any, np.ndarray
     if prior.shape != found.shape[1:] or not prior.all() or abs(prior.sum() - 1) > 1e-3:
         raise ConfigError("Give each class's share in training. They must be above 0 and add to 1.")
     likelihoods, shares = found / prior, prior
-    for _ in range(10_000):
-        before, shares = shares, shares * (1 / (likelihoods @ shares) @ likelihoods) / len(found)
-        if np.abs(shares - before).max() < 1e-8:
+    for _ in range(MAX_EM_STEPS):
+        before, evidence = shares, likelihoods @ shares
+        shares = shares * (1 / evidence @ likelihoods) / len(found)  # the mean of the posteriors
+        if np.abs(shares - before).max() < EM_TOLERANCE:
             break
     corrected = likelihoods * shares / (likelihoods @ shares)[:, None]
     return (float(shares[1]), corrected[:, 1]) if binary else (shares, corrected)

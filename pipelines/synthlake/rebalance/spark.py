@@ -1,4 +1,4 @@
-"""Resampling a Spark table. Rare classes come to the driver, and executors make the new rows."""
+"""Resampling a Spark table. Minority classes come to the driver, and executors make new rows."""
 
 import math
 from functools import partial, reduce
@@ -17,14 +17,25 @@ from synthlake.engines.spark_schemas import arrow_schema
 from synthlake.engines.tables import seeded_keys
 from synthlake.errors import DataError
 from synthlake.rebalance import local, methods
-from synthlake.rebalance.growth import HIGH, LOW, MARKS, MAX_CLASSES, USUAL, Growth, goal, grow
 from synthlake.rebalance.outcome import Outcome
+from synthlake.rebalance.oversampling import (
+    HIGH,
+    LOW,
+    MARKS,
+    MAX_CLASSES,
+    USUAL,
+    NewRows,
+    oversample,
+    target_size,
+)
 
-MAX_DRIVER_CELLS = 30_000_000
-CHUNKS_CHECKED = 4  # for copies
+MAX_DRIVER_CELLS = 30_000_000  # 240 MB of numbers, of which a search holds several copies
+CHUNKS_CHECKED = 4  # for copies; checking all would make every new row on the driver
 
 
 class SparkClasses:
+    """A Spark table by class. Making it counts the classes, in one job."""
+
     def __init__(self, frame: DataFrame, settings: ResampleSettings) -> None:
         self.frame, self.settings, self.label = frame, settings, quoted(settings.target)
         if isinstance(frame.schema[settings.target].dataType, FloatType | DoubleType):
@@ -40,13 +51,16 @@ class SparkClasses:
         self.id = F.xxhash64(*(part for c in flat_columns(frame) for part in (c, c.isNull())))
 
     def rows(self, label: Any) -> tuple[pa.Table, np.ndarray]:
+        """A class's rows on the driver, and their ids."""
         return self.collect(self.label == label, self.counts[label], f"the class {label!r}")
 
     def table(self, without: Any = None) -> SparkTable:
+        """The rows of every class but the one named, which stay in the cluster."""
         kept = self.label.isNotNull() if without is None else self.label != without
         return SparkTable.keyed(self.frame.where(kept), seeded_keys(0))
 
     def collect(self, condition: Column, size: int, what: str) -> tuple[pa.Table, np.ndarray]:
+        """The `size` rows that meet a condition, and their ids, unless they are too many."""
         if size * len(self.frame.columns) > MAX_DRIVER_CELLS:
             raise DataError(
                 f"{self.settings.method!r} brings {what} to the driver, and its {size:,} rows are "
@@ -58,39 +72,39 @@ class SparkClasses:
 
 
 def resample_spark(frame: DataFrame, settings: ResampleSettings) -> tuple[DataFrame, Outcome]:
+    """The real rows that are kept and the new ones as a lazy DataFrame, and the counts."""
     schema, recipe = arrow_schema(frame.schema), methods.find(settings.method)
     local.check(schema, settings)
     with hidden_errors():
         classes = SparkClasses(frame, settings)
-        most = goal(classes.counts, settings)
-        if not recipe.scales or settings.time:
+        most = target_size(classes.counts, settings)
+        if not recipe.distributed or settings.time:
             rows, ids = classes.collect(F.lit(True), classes.size, "the whole table")
             made, found = local.resample_arrow(rows, settings, ids)
             return from_arrow(frame.sparkSession, made), found.outcome
-        if recipe.shrink:
+        if recipe.undersampler:
             after = {label: min(count, most) for label, count in classes.counts.items()}
             return _marked(classes, _thinned(classes, most)), Outcome(classes.counts, after, 0, 0)
-        growths = list(grow(classes, settings))
+        planned = list(oversample(classes, settings))
     schema = pa.schema([*schema, *(MARKS if settings.mark else ())])
     parts = [
-        generate(frame.sparkSession, schema, g.chunks, partial(_chunk, g, settings.mark))
-        for g in growths
+        generate(frame.sparkSession, schema, new.chunks, partial(_chunk, new, settings.mark))
+        for new in planned
     ]
-    after = classes.counts | {g.label: classes.counts[g.label] + g.size for g in growths}
-    made, copies = sum(g.size for g in growths), sum(map(_copies, growths))
-    outcome = Outcome(
-        classes.counts, after, made, copies, any(g.chunks > CHUNKS_CHECKED for g in growths)
-    )
+    after = classes.counts | {new.label: classes.counts[new.label] + new.size for new in planned}
+    made, copies = sum(new.size for new in planned), sum(map(_copies, planned))
+    estimated = any(new.chunks > CHUNKS_CHECKED for new in planned)
+    outcome = Outcome(classes.counts, after, made, copies, estimated)
     return reduce(lambda left, right: left.union(right), parts, _marked(classes, frame)), outcome
 
 
-def _chunk(growth: Growth, mark: bool, number: int) -> pa.RecordBatch:
-    return growth.chunk(number).marked(mark)
+def _chunk(new_rows: NewRows, mark: bool, number: int) -> pa.RecordBatch:
+    return new_rows.chunk(number).marked(mark)
 
 
-def _copies(growth: Growth) -> int:
-    numbers = np.unique(np.linspace(0, growth.chunks - 1, CHUNKS_CHECKED).round().astype(int))
-    return round(np.concatenate([growth.chunk(n).copies for n in numbers]).mean() * growth.size)
+def _copies(new_rows: NewRows) -> int:
+    numbers = np.unique(np.linspace(0, new_rows.chunks - 1, CHUNKS_CHECKED).round().astype(int))
+    return round(np.concatenate([new_rows.chunk(n).copies for n in numbers]).mean() * new_rows.size)
 
 
 def _marked(classes: SparkClasses, real: DataFrame) -> DataFrame:
@@ -111,7 +125,8 @@ def _thinned(classes: SparkClasses, most: int) -> DataFrame:
     kept = F.lit(True)
     for label, count in classes.counts.items():
         if count > most:
-            low, high = ((most + sign * 8 * (math.sqrt(most) + 8)) / count for sign in (-1, 1))
+            margin = 8 * (math.sqrt(most) + 8)  # over eight standard deviations of the cut's place
+            low, high = (most - margin) / count, (most + margin) / count
             draws = drawn.where(F.col("label") == label).select("draw")
             near = F.collect_list(F.when(F.col("draw").between(low, high), F.col("draw")))
             ((below, band),) = draws.agg(F.count_if(F.col("draw") < low), near).collect()

@@ -3,12 +3,13 @@
 At least half of their nearest rows are of other classes, but not all, which would mark noise.
 """
 
-from synthlake.rebalance.steps import Draw, Lines, Rare
+from synthlake.rebalance.minority import Draw, Interpolation, MinorityClass
 
-AROUND = 10
+M_NEIGHBOURS = 10  # that decide whether a row is in danger, as in imbalanced-learn
 
 
-def plan(rare: Rare) -> Draw:
-    alike, partners = rare.surroundings(AROUND)
-    danger = (alike > 0) & (alike <= AROUND / 2)
-    return Lines(partners, rare.or_all(danger, "row on a border")[:, None])
+def plan(minority: MinorityClass) -> Draw:
+    """Lines from the rows in danger to their k nearest neighbours in the class."""
+    same_class, partners = minority.same_class_counts(M_NEIGHBOURS)
+    danger = (same_class > 0) & (same_class <= M_NEIGHBOURS / 2)
+    return Interpolation(partners, minority.seed_weights(danger, "row on a border")[:, None])

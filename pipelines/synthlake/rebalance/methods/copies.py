@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from synthlake.rebalance.steps import Draw, Lines, Rare
+from synthlake.rebalance.minority import Draw, Interpolation, MinorityClass
 
 
-def plan(rare: Rare) -> Draw:
-    return Lines(np.arange(len(rare))[:, None])
+def plan(minority: MinorityClass) -> Draw:
+    """A line from each row to itself."""
+    return Interpolation(np.arange(len(minority))[:, None])

@@ -5,13 +5,16 @@ A row's safe level is how many of its k nearest are of its class.
 
 import numpy as np
 
-from synthlake.rebalance.steps import Draw, Lines, Rare
+from synthlake.rebalance.minority import Draw, Interpolation, MinorityClass
 
 
-def plan(rare: Rare) -> Draw:
-    levels, partners = rare.surroundings(rare.k)
+def plan(minority: MinorityClass) -> Draw:
+    """Lines to the k nearest neighbours, each cut to the stretch beside its safer end."""
+    levels, partners = minority.same_class_counts(minority.k)
     own, theirs = np.broadcast_arrays(levels[:, None], levels[partners])
     safer = np.maximum(own, theirs)
     stretch = np.where(safer > 0, np.minimum(own, theirs) / safer.clip(1), 1)
     start = np.where(own < theirs, 1 - stretch, 0)
-    return Lines(partners, rare.or_all(safer > 0, "row that is safe"), start, start + stretch)
+    return Interpolation(
+        partners, minority.seed_weights(safer > 0, "row that is safe"), start, start + stretch
+    )

@@ -1,7 +1,8 @@
 """SMOTE (Chawla et al. 2002): anywhere between a row and one of its k nearest in the class."""
 
-from synthlake.rebalance.steps import Draw, Lines, Rare
+from synthlake.rebalance.minority import Draw, Interpolation, MinorityClass
 
 
-def plan(rare: Rare) -> Draw:
-    return Lines(rare.neighbours()[1])
+def plan(minority: MinorityClass) -> Draw:
+    """Lines from every row to its k nearest neighbours, all as likely."""
+    return Interpolation(minority.neighbours()[1])

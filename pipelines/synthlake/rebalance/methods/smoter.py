@@ -7,22 +7,23 @@ the run takes the most recent.
 
 import numpy as np
 
-from synthlake.distance.neighbours import among_themselves
-from synthlake.rebalance.steps import Draw, Lines, Rare
+from synthlake.distance.neighbours import knn_within
+from synthlake.rebalance.minority import Draw, Interpolation, MinorityClass
 
 
-def plan(rare: Rare) -> Draw:
-    if not rare.settings.time:
-        return Lines(rare.neighbours()[1])
+def plan(minority: MinorityClass) -> Draw:
+    """Lines as in SMOTE or, with a time column, one to each row's latest neighbour in its run."""
+    if not minority.settings.time:
+        return Interpolation(minority.neighbours()[1])
     times, between = (
-        np.asarray(rows[rare.settings.time])
-        for rows in (rare.rows, rare.others().select([rare.settings.time]).local().rows)
+        np.asarray(rows[minority.settings.time])
+        for rows in (minority.rows, minority.others().select([minority.settings.time]).local().rows)
     )
     order = np.argsort(times, kind="stable")
     runs = np.searchsorted(np.sort(between), times[order])
-    partners = np.arange(len(rare))  # a run of one row can only be repeated
+    partners = np.arange(len(minority))  # a run of one row can only be repeated
     for rows in np.split(order, np.flatnonzero(np.diff(runs)) + 1):
         if len(rows) > 1:
-            _, found = among_themselves(rare.points[rows], min(rare.settings.k, len(rows) - 1))
+            _, found = knn_within(minority.points[rows], min(minority.settings.k, len(rows) - 1))
             partners[rows] = rows[found.max(1)]
-    return Lines(partners[:, None])
+    return Interpolation(partners[:, None])

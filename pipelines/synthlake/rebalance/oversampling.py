@@ -1,4 +1,4 @@
-"""The new rows of each rare class, in numbered chunks that any engine makes alike."""
+"""The new rows of each minority class, in numbered chunks that any engine makes alike."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,10 +17,11 @@ from synthlake.methods import METHODS as SYNTHESIZERS
 from synthlake.rebalance import methods
 from synthlake.rebalance.building import Parents
 from synthlake.rebalance.features import Features
-from synthlake.rebalance.steps import Draw, Rare
+from synthlake.rebalance.minority import Draw, MinorityClass
 from synthlake.sampling.sampler import CHUNK_ROWS, Sampler
 
-MAX_CLASSES = 200
+MAX_CLASSES = 200  # a target with more values is most likely a number or an id
+# The columns that `mark` adds: a real row has its own id, and a new row its parents'.
 MARKS = pa.schema(
     {
         "is_synthetic": pa.bool_(),
@@ -40,17 +41,21 @@ class Classes(Protocol):
     def rows(self, label: Any) -> tuple[pa.Table, np.ndarray]:
         """A class's rows in this process, and their ids."""
 
-    def table(self, without: Any = None) -> Engine: ...
+    def table(self, without: Any = None) -> Engine:
+        """The rows of every class but the one named, left where they are."""
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some new rows, with the ids of their parents where they have any."""
+
     rows: pa.RecordBatch
-    copies: np.ndarray
+    copies: np.ndarray  # which of them equal a real row
     seed_ids: np.ndarray | None = None
     partner_ids: np.ndarray | None = None
 
     def marked(self, mark: bool) -> pa.RecordBatch:
+        """The rows, with the columns of MARKS if `mark` is set."""
         if not mark:
             return self.rows
         size = len(self.rows)
@@ -63,18 +68,21 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Growth:
+class NewRows:
+    """The `size` new rows of one class. `chunk` makes any part of them, on any machine."""
+
     label: Any
     size: int
     chunk: Callable[[int], Chunk]
 
     @property
     def chunks(self) -> int:
+        """How many chunks there are."""
         return -(-self.size // CHUNK_ROWS)
 
 
-def goal(counts: dict[Any, int], settings: ResampleSettings) -> int:
-    """The size that classes are grown, or shrunk, to."""
+def target_size(counts: dict[Any, int], settings: ResampleSettings) -> int:
+    """The rows that a class is oversampled or undersampled to, given each class's count."""
     if len(counts) < 2:
         remedy = "Move the thresholds." if settings.method == "smoter" else "Check the target."
         raise DataError(
@@ -86,15 +94,16 @@ def goal(counts: dict[Any, int], settings: ResampleSettings) -> int:
             f"{settings.target!r} has over {MAX_CLASSES} values, too many to be classes. For a "
             "number, use 'smoter' with rare_above or rare_below."
         )
-    if methods.find(settings.method).grow:
+    if methods.find(settings.method).oversampler:
         return round(max(counts.values()) * settings.ratio)
     return round(min(counts.values()) / settings.ratio)
 
 
-def grow(classes: Classes, settings: ResampleSettings) -> Iterator[Growth]:
-    recipe, wanted = methods.find(settings.method), goal(classes.counts, settings)
+def oversample(classes: Classes, settings: ResampleSettings) -> Iterator[NewRows]:
+    """Plan the new rows of each class that is below the target size. None is made yet."""
+    recipe, wanted = methods.find(settings.method), target_size(classes.counts, settings)
     short = {label: wanted - count for label, count in classes.counts.items() if count < wanted}
-    if not recipe.grow or not short:
+    if not recipe.oversampler or not short:
         return
     for label in short:
         if classes.counts[label] < 2:
@@ -102,19 +111,21 @@ def grow(classes: Classes, settings: ResampleSettings) -> Iterator[Growth]:
                 f"The class {label!r} has 1 row, and new rows need at least 2 to come from. "
                 "Drop it or merge it with another."
             )
-    if recipe.grow in SYNTHESIZERS:
+    if recipe.oversampler in SYNTHESIZERS:
         yield from _synthesized(classes, short, settings)
         return
     for number, (label, size) in enumerate(short.items()):
         rows, ids = classes.rows(label)
-        features, others = Features.of(rows, settings), sum(classes.counts.values()) - len(rows)
-        if not features.measured and recipe.grow != "copies":
+        features = Features.of(rows, settings)
+        other_count = sum(classes.counts.values()) - len(rows)
+        if not features.measured and recipe.oversampler != "copies":
             raise DataError(
                 "No column is left to measure rows by. Check `ignore`, or use 'random'."
             )
-        rare = Rare(label, rows, features, settings, partial(classes.table, label), others)
-        maker = _Maker(recipe.plan(rare), rare.parents, ids, size, (settings.seed, number))
-        yield Growth(label, size, maker)
+        other_rows = partial(classes.table, label)
+        minority = MinorityClass(label, rows, features, settings, other_rows, other_count)
+        maker = _Maker(recipe.plan(minority), minority.parents, ids, size, (settings.seed, number))
+        yield NewRows(label, size, maker)
 
 
 @dataclass(frozen=True)
@@ -128,15 +139,16 @@ class _Maker:
     def __call__(self, number: int) -> Chunk:
         rng = np.random.default_rng([*self.seed, number])
         places = np.arange(number * CHUNK_ROWS, min((number + 1) * CHUNK_ROWS, self.size))
-        moves = self.draw((places + rng.random(len(places))) / self.size, places, rng)
-        partners = None if moves.partners is None else self.ids[moves.partners]
-        return Chunk(*self.parents.build(moves, rng), self.ids[moves.seeds], partners)
+        quantiles = (places + rng.random(len(places))) / self.size
+        placements = self.draw(quantiles, places, rng)
+        partners = None if placements.partners is None else self.ids[placements.partners]
+        return Chunk(*self.parents.build(placements, rng), self.ids[placements.seeds], partners)
 
 
 def _synthesized(
     classes: Classes, short: dict[Any, int], settings: ResampleSettings
-) -> Iterator[Growth]:
-    """One model of the whole table, asked for each rare class."""
+) -> Iterator[NewRows]:
+    """One model of the whole table, asked for each minority class."""
     from synthlake.model.fitting import Fitting
     from synthlake.model.plan import Plan
 
@@ -152,7 +164,7 @@ def _synthesized(
     for number, (label, size) in enumerate(short.items()):
         real, _ = classes.rows(label)
         sampler = model.sampler(size, settings.seed + number, {settings.target: label}, source=real)
-        yield Growth(label, size, _Sampled(sampler, real))
+        yield NewRows(label, size, _Sampled(sampler, real))
 
 
 @dataclass(frozen=True)
