@@ -19,6 +19,7 @@ class Progress:
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
+        """Show a bar while the block runs, and add its time to `seconds`."""
         started = time.perf_counter()
         with tqdm(
             desc=f"{name:<9}",
@@ -32,8 +33,10 @@ class Progress:
         self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started
 
     def step(self, done: int, total: int) -> None:
+        """Move the present phase's bar to `done` out of `total`."""
         self._bar.update(done / total - self._bar.n)
 
     def say(self, text: str) -> None:
+        """Print a line above the bar."""
         if not self.quiet:
             tqdm.write(text, file=self._stream)

@@ -20,6 +20,7 @@ REGIONS = ["capital", "north", "south", "east", "west", "islands"]
 
 
 def bank_rows(rows: int, seed: int | list[int] = 0) -> pa.RecordBatch:
+    """Made-up customers as an Arrow batch. The coefficients are invented, to look plausible."""
     rng = np.random.default_rng(seed)
 
     def chance(logit: np.ndarray) -> np.ndarray:

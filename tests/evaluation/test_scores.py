@@ -11,7 +11,7 @@ import synthlake
 from synthlake.distance.neighbours import nearest
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import DataError
-from synthlake.evaluation import evaluate, use
+from synthlake.evaluation import evaluate, utility
 from synthlake.evaluation.noisy import noisy_auc
 from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
@@ -115,7 +115,9 @@ def test_neighbours_match_brute_force_and_add_up(seed, rows, width, scale):
 def test_class_scores_match_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     truth, predicted = np.r_[0, 1, rng.integers(2, size=50)], rng.integers(0, 9, 52) / 8.1
-    found = use._measure(use.Task(0, np.zeros(1), np.arange(2)), truth, predicted, slice(None))
+    found = utility._measure(
+        utility.Task(0, np.zeros(1), np.arange(2)), truth, predicted, slice(None)
+    )
     ranked = [
         score(truth, predicted)
         for score in (metrics.roc_auc_score, metrics.average_precision_score)

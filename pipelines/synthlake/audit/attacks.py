@@ -8,7 +8,7 @@ import pyarrow as pa
 from sklearn.ensemble import RandomForestClassifier
 
 from synthlake.audit import bounds
-from synthlake.audit.common import RISK, Finding, Runner, plan_for
+from synthlake.audit.common import RISK, Finding, Runner, guess_membership, plan_for
 from synthlake.config import AuditSettings
 from synthlake.domain.features import Numbers
 from synthlake.domain.table import Batch
@@ -18,8 +18,9 @@ from synthlake.model.model import Model
 from synthlake.privacy import randomness
 
 DEFAULT_RUNS = 250  # a side: each is a whole fit and a sample, and more would add little
-BATCH = 25
-FEATURES = 64
+BATCH = 25  # runs to a task, which must repay starting it
+FEATURES = 64  # room for all that `_observe` reads of these small tables
+TUNING_RISK = 0.3  # looser than the test's, or the few tuning runs would bound every cut at 0
 
 
 def many_runs(settings: AuditSettings, declared: bool, run: Runner) -> Finding:
@@ -38,13 +39,16 @@ def many_runs(settings: AuditSettings, declared: bool, run: Runner) -> Finding:
         return forest.predict_proba(part.reshape(-1, FEATURES))[:, 1].reshape(2, -1)
 
     def bound(found: np.ndarray, cut: float, risk: float) -> float:
-        alarms, misses = (found[0] > cut).sum(), (found[1] <= cut).sum()
-        return bounds.from_errors(alarms, misses, found.shape[1], settings.delta, risk)
+        absent, present = found
+        false_positives, false_negatives = (absent > cut).sum(), (present <= cut).sum()
+        return bounds.from_errors(
+            false_positives, false_negatives, len(absent), settings.delta, risk
+        )
 
     tuning = scores(tune)
     levels = np.unique(tuning)
     cuts = (levels[1:] + levels[:-1]) / 2 if len(levels) > 1 else levels
-    cut = max(cuts, key=lambda cut: bound(tuning, cut, 0.3))
+    cut = max(cuts, key=lambda cut: bound(tuning, cut, TUNING_RISK))
     ceiling = bounds.from_errors(0, 0, test.shape[1], settings.delta, RISK)
     name = f"many runs, {'declared' if declared else 'undeclared'} domain"
     return Finding(name, bound(scores(test), cut, RISK), ceiling)
@@ -59,16 +63,9 @@ def one_run(settings: AuditSettings) -> Finding:
     rows = pa.table({"canary": labels, "flag": labels % 2})
     model = Fitting.of(plan_for(settings, declare=declare), rows).run()
     made = np.bincount(model.sampler(50 * count, 0).table()["canary"], minlength=count)
-    score = sum(
-        seen / (seen.std() or 1) for seen in (made, model.domain.features[0].weights[:count])
-    )
-    order, half = np.argsort(score, kind="stable"), count // 10
-    right = int(included[order[-half:]].sum() + (~included[order[:half]]).sum())
-    found, ceiling = (
-        bounds.from_guesses(hits, 2 * half, count, settings.delta, RISK)
-        for hits in (right, 2 * half)
-    )
-    return Finding("one run, many canaries", found, ceiling)
+    saved = model.domain.features[0].weights[:count]
+    score = made / (made.std() or 1) + saved / (saved.std() or 1)
+    return guess_membership("one run, many canaries", score, included, count // 10, settings.delta)
 
 
 def _observe_batch(settings: AuditSettings, declared: bool, batch: tuple[int, int]) -> np.ndarray:

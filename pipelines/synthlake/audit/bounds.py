@@ -6,13 +6,23 @@ import numpy as np
 from scipy import optimize, stats
 
 
-def from_errors(false_alarms: int, misses: int, tests: int, delta: float, risk: float) -> float:
-    """Each error rate gets a Clopper-Pearson upper limit; the bound is wrong with chance `risk`."""
-    a, b = (
-        stats.beta.ppf(1 - risk / 2, errors + 1, tests - errors) if errors < tests else 1.0
-        for errors in (false_alarms, misses)
-    )
-    return max(0.0, *(math.log(max(1 - delta - x, 1e-300) / y) for x, y in ((a, b), (b, a))))
+def from_errors(
+    false_positives: int, false_negatives: int, tests: int, delta: float, risk: float
+) -> float:
+    """The largest ε that an attack's errors rule out, in `tests` runs on each side.
+
+    Each error rate gets a Clopper-Pearson upper limit, so the bound is wrong with chance `risk`.
+    """
+
+    def upper_limit(errors: int) -> float:
+        return stats.beta.ppf(1 - risk / 2, errors + 1, tests - errors) if errors < tests else 1.0
+
+    def least_epsilon(one: float, other: float) -> float:
+        """(ε, δ)-privacy requires that one + e^ε × other ≥ 1 − δ."""
+        return math.log(max(1 - delta - one, 1e-300) / other)
+
+    fpr, fnr = upper_limit(false_positives), upper_limit(false_negatives)
+    return max(0.0, least_epsilon(fpr, fnr), least_epsilon(fnr, fpr))
 
 
 def from_guesses(
@@ -24,6 +34,7 @@ def from_guesses(
     """
 
     def excess(epsilon: float) -> float:
+        """The p-value of so many right guesses under this ε, less the risk."""
         hits = stats.binom(guesses, 1 / (1 + math.exp(-rows * epsilon)))
         spans = np.arange(1, right + 1)
         near = (hits.cdf(right - 1) - hits.cdf(right - spans - 1)) / spans

@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
+
 from synthlake import methods
+from synthlake.audit import bounds
 from synthlake.config import AuditSettings, FitSettings, checked
 from synthlake.errors import ConfigError
 from synthlake.model.plan import Plan
@@ -14,14 +17,34 @@ RISK = 0.05 / 4
 # An audit takes hundreds of fits. Fewer steps get less noise each, so ε is at stake all the same.
 SHORT_TRAINING = {"steps": 20, "rounds": 2, "components": 8}
 
+# Maps a task over items, in this process or on Spark.
 Runner = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 
 @dataclass(frozen=True)
 class Finding:
+    """What one attack showed. A lower bound above the claimed ε refutes it."""
+
     test: str
     lower_bound: float
     ceiling: float  # the bound that a perfect attack would give with this many trials
+
+
+def guess_membership(
+    test: str, scores: np.ndarray, included: np.ndarray, each_way: int, delta: float, rows: int = 1
+) -> Finding:
+    """Guess "in" for the highest scores and "out" for the lowest, and bound ε by the hits.
+
+    `included` says which canaries were in, and `rows` how many rows each has.
+    """
+    order = np.argsort(scores, kind="stable")
+    guessed_in, guessed_out = order[-each_way:], order[:each_way]
+    right = int(included[guessed_in].sum() + (~included[guessed_out]).sum())
+
+    def bound(hits: int) -> float:
+        return bounds.from_guesses(hits, 2 * each_way, len(scores), delta, RISK, rows)
+
+    return Finding(test, lower_bound=bound(right), ceiling=bound(2 * each_way))
 
 
 def plan_for(

@@ -12,8 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from synthlake.audit import bounds
-from synthlake.audit.common import RISK, Finding, Runner, plan_for
+from synthlake.audit.common import Finding, Runner, guess_membership, plan_for
 from synthlake.audit.transcripts import Finished, Recorder, Replayer
 from synthlake.config import AuditSettings
 from synthlake.contract import Reporter, Training, Weights
@@ -77,14 +76,9 @@ def attack(settings: AuditSettings, run: Runner) -> Finding:
 
 
 def judge(scores: np.ndarray, included: np.ndarray, delta: float) -> Finding:
-    """Guess "in" for the highest scores and "out" for the lowest, and bound ε by the hits."""
-    order, half = np.argsort(scores, kind="stable"), int(len(scores) * GUESSED_SHARE)
-    right = int(included[order[-half:]].sum() + (~included[order[:half]]).sum())
-    found, ceiling = (
-        bounds.from_guesses(hits, 2 * half, len(scores), delta, RISK, CANARY_ROWS)
-        for hits in (right, 2 * half)
-    )
-    return Finding("noisy releases", found, ceiling)
+    """A lower bound on ε, from each run's score and whether it held the canary."""
+    each_way = int(len(scores) * GUESSED_SHARE)
+    return guess_membership("noisy releases", scores, included, each_way, delta, CANARY_ROWS)
 
 
 def score(plan: Plan, included: bool) -> float:
@@ -125,12 +119,16 @@ class CanaryJob:
     seed: int = 0
 
     def training_rows(self, reads: int = 0) -> float:
+        """The layout's public count, which the canary does not move."""
         return self.layout.rows
 
     def total[T](self, count: Callable[[np.ndarray], T]) -> T:
+        """The count of all the rows, as one batch."""
         return count(self._codes)
 
     def train(self, loop: Callable[[Training], Weights], reads: int = 0) -> Weights:
+        """Run the loop in this process. Its seed is fixed, so only noise and rows tell fits
+        apart."""
         import torch
 
         with torch.random.fork_rng(devices=[]):

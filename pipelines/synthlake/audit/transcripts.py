@@ -24,6 +24,8 @@ class Finished(Exception):
 
 @dataclass(frozen=True)
 class Release:
+    """What one use of a mechanism gave out."""
+
     step: str
     value: Any  # with its noise; the exact value is never recorded
 
@@ -36,6 +38,7 @@ class Recorder(Ledger):
         self.transcript: list[Release] = []
 
     def counts(self, step: str, exact: np.ndarray, rho: float, per_row: float = 1) -> np.ndarray:
+        """Noisy counts, noted. The fit is stopped once they have spent the last of the budget."""
         noisy = super().counts(step, exact, rho, per_row)
         self.transcript.append(Release(step, noisy.copy()))
         if self.remaining < SPENT * self.total:
@@ -43,20 +46,24 @@ class Recorder(Ledger):
         return noisy
 
     def frequent(self, step: str, *given: Any, **named: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The values that pass the threshold and their noisy counts, noted."""
         kept, noisy = super().frequent(step, *given, **named)
         self.transcript.append(Release(step, (kept.copy(), noisy.copy())))
         return kept, noisy
 
     def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
+        """The exponential mechanism's choice, noted."""
         choice = super().select(step, scores, rho, per_row)
         self.transcript.append(Release(step, choice))
         return choice
 
     def gradient_noise(self, step: str, rate: float, steps: int) -> GradientNoise:
+        """DP-SGD's noise, which notes each noisy sum."""
         noise = super().gradient_noise(step, rate, steps)
         return replace(noise, add=partial(self._add, step, noise))
 
     def vote_noise(self, step: str, queries: np.ndarray) -> VoteNoise:
+        """PATE's noise, which notes each round of noisy votes."""
         noise = super().vote_noise(step, queries)
         return replace(noise, add=partial(self._add, step, noise))
 
@@ -75,6 +82,7 @@ class Replayer(Ledger):
         self._coming = deque(transcript)
 
     def counts(self, step: str, exact: np.ndarray, rho: float, per_row: float = 1) -> np.ndarray:
+        """The recorded counts, weighed by their Gaussian distance from this table's."""
         super().counts(step, np.empty(0), rho, per_row)  # charged, with no cell to draw noise for
         noisy = self._next(step)
         self._weigh(noisy, exact, per_row * self.sigma(rho))
@@ -89,6 +97,7 @@ class Replayer(Ledger):
         delta_share: float,
         floor: int,
     ) -> tuple[np.ndarray, np.ndarray]:
+        """The recorded values and counts. A value that this table lacks rules it out."""
         super().frequent(step, values[:0], exact[:0], rho, delta_share, floor)
         kept, noisy = self._next(step)
         held = dict(zip(values, exact, strict=True))
@@ -98,6 +107,7 @@ class Replayer(Ledger):
         return kept.copy(), noisy.copy()
 
     def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
+        """The recorded choice, weighed by its chance under this table's scores."""
         super().select(step, scores, rho, per_row)
         choice = self._next(step)
         epsilon = self.accountant.charges[-1].details["epsilon"]
@@ -108,10 +118,12 @@ class Replayer(Ledger):
         return choice
 
     def gradient_noise(self, step: str, rate: float, steps: int) -> GradientNoise:
+        """Noise that gives back each recorded sum, and weighs it against this table's."""
         noise = super().gradient_noise(step, rate, steps)
         return replace(noise, add=partial(self._add, step, noise.sigma))
 
     def vote_noise(self, step: str, queries: np.ndarray) -> VoteNoise:
+        """Noise that gives back the recorded votes, and weighs them against this table's."""
         noise = super().vote_noise(step, queries)
         return replace(noise, add=partial(self._add, step, noise.sigma))
 

@@ -11,15 +11,15 @@ from synthlake.columns import types
 from synthlake.columns.names import require_columns
 from synthlake.config import ScoringSettings
 from synthlake.contract import Reporter
-from synthlake.distance.view import View, identifiers
+from synthlake.distance.view import ID_ROWS, View, identifiers
 from synthlake.engines.engine import Engine, at_most
 from synthlake.errors import DataError
-from synthlake.evaluation import likeness, risk, use
+from synthlake.evaluation import fidelity, risk, utility
 from synthlake.evaluation.disparity import Disparity
 from synthlake.measures.score import Score
 
-SAMPLE_ROWS = 60_000
-FEWEST_ROWS = 2
+SAMPLE_ROWS = 60_000  # of each table come to this process; more would hardly narrow an interval
+FEWEST_ROWS = 2  # a row needs a neighbour
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,8 +28,8 @@ class Evaluation:
 
     scores: dict[str, Score]
     view: View
-    real: likeness.Marginals
-    synthetic: likeness.Marginals
+    real: fidelity.Marginals
+    synthetic: fidelity.Marginals
     sizes: dict[str, tuple[int, int]]  # per table, the rows sampled and the rows in all
     lost_classes: int  # classes of the target that the synthetic table lacks
     ignored: list[str]
@@ -37,23 +37,27 @@ class Evaluation:
 
     @property
     def auc(self) -> float:
-        """NaN where it is undefined; `scores["auc"].why` then says why."""
+        """Of a model trained on the synthetic rows. If NaN, `scores["auc"].why` says why."""
         return self.scores["auc"].value
 
     @property
     def auc_real(self) -> float:
+        """Of the same model trained on the real rows."""
         return self.scores["auc"].fresh
 
     @property
     def identifiability(self) -> float:
+        """The share of real rows that are nearer to a synthetic row than to any other real one."""
         return self.scores["identifiability"].value
 
     @property
     def failed_checks(self) -> list[str]:
+        """The risk scores that are clearly worse than those of fresh real rows."""
         return risk.failed_checks(self.scores)
 
     @property
     def passes_risk_check(self) -> bool:
+        """Whether no risk score fails. That is evidence, and no guarantee."""
         return not self.failed_checks
 
     @property
@@ -87,11 +91,15 @@ def evaluate(
     reporter: Reporter,
     ignored: Collection[str] | None = None,
 ) -> Evaluation:
-    """`ignored` columns hold identifiers, whose fresh values would make a copied row look new."""
+    """Score a synthetic table's utility, fidelity and risk against training and holdout rows.
+
+    `ignored` columns hold identifiers, whose fresh values would make a copied row look new. By
+    default they are found from the training rows.
+    """
     target, protected = settings.target, settings.protected
     require_columns(train.schema.names, target=[target], protected=[protected])
     if ignored is None:
-        some = at_most(train, train.count(), 5000).local().rows
+        some = at_most(train, train.count(), ID_ROWS).local().rows
         ignored = [name for name in identifiers(some) if name != target]
     names = train.schema.names
     train = train.select(
@@ -113,14 +121,17 @@ def evaluate(
     scores = {
         "auc": Score(why="no target was named" if target is None else "the target is a number")
     }
-    column, lost, task = None if target is None else view.index(target), 0, None
+    column = None if target is None else view.index(target)
+    lost, task = 0, None
     if column is not None:
-        task = use.Task.of(view, column, real)
-        scores |= use.use_scores(task, real, held, made, shuffled)
-        lost = task.class_count and task.class_count - len(np.unique(task.split(made)[1]))
+        task = utility.Task.of(view, column, real)
+        scores |= utility.utility_scores(task, real, held, made, shuffled)
+        if task.class_count:
+            _, made_classes = task.split(made)
+            lost = task.class_count - len(np.unique(made_classes))
     reporter.step(4, 10)
-    found, real_shares, made_shares = likeness.marginal_scores(view, real, held, made, shuffled)
-    scores |= found | {"detection": likeness.detection_score(view, real, held, made, shuffled)}
+    found, real_shares, made_shares = fidelity.marginal_scores(view, real, held, made, shuffled)
+    scores |= found | {"detection": fidelity.detection_score(view, real, held, made, shuffled)}
     reporter.step(5, 10)
     sides = [
         risk.Side(table, size, np.random.default_rng(0).permutation(matrix))

@@ -13,21 +13,27 @@ import pyarrow as pa
 from synthlake.distance.view import View
 from synthlake.domain.table import Batch
 from synthlake.engines.engine import Engine
-from synthlake.evaluation.use import FOLDS, Task
+from synthlake.evaluation.utility import FOLDS, Task
 from synthlake.measures import trees
 from synthlake.measures.score import Score, around, auc_of_counts
 from synthlake.privacy.ledger import Ledger
 
-BINS = 12
+BINS = 12  # few, since each one gets noise
+CLEAR_OF_NOISE = 3  # standard deviations by which each side's count must be above 0
+SIMULATIONS = 200  # of the noise and the sampling, which give the interval
 
 
 def noisy_auc(synthetic: pa.Table, holdout: Engine, target: str, ledger: Ledger) -> Score:
-    """For a numeric target, the AUC of telling its upper half from its lower."""
+    """The holdout AUC of a model trained on the synthetic rows, for the rest of the ledger.
+
+    The holdout is read only as histograms of the model's scores, which get Gaussian noise. For a
+    numeric target it is the AUC of telling its upper half from its lower.
+    """
     view = View.of(synthetic)
     matrix = view.matrix(synthetic)
     task = Task.of(view, view.index(target), matrix)
     features, outcome = task.split(matrix)
-    if why := task.obstacle(outcome, "synthetic table", FOLDS):
+    if why := task.why_unusable(outcome, "synthetic table", FOLDS):
         return Score(why=why)
     model = trees.boost(features, task.labelled, outcome, task.class_count)
     middle = float(np.median(outcome))
@@ -39,14 +45,16 @@ def noisy_auc(synthetic: pa.Table, holdout: Engine, target: str, ledger: Ledger)
         for side, score in zip(sides, scores, strict=True)
     ]
     exact = holdout.total(partial(_histograms, view, task, model, middle, edges))
-    rho = ledger.remaining / len(exact)
+    rho = ledger.remaining / len(exact)  # a row is in every question's histogram
     noisy = np.array([ledger.counts("holdout score", counts, rho) for counts in exact])
     sigma = ledger.sigma(rho)
-    clear = noisy[noisy.sum(2).min(1) > 3 * sigma * np.sqrt(BINS + 1)]
+    smaller_sides = noisy.sum(2).min(1)
+    clear = noisy[smaller_sides > CLEAR_OF_NOISE * sigma * np.sqrt(BINS + 1)]
     if not len(clear):
         return Score(why="the holdout is too small to score through the noise")
     rng = np.random.default_rng(0)
-    again = [_mean_auc(rng.normal(clear, np.sqrt(sigma**2 + clear.clip(0)))) for _ in range(200)]
+    errors = np.sqrt(sigma**2 + clear.clip(0))
+    again = [_mean_auc(rng.normal(clear, errors)) for _ in range(SIMULATIONS)]
     return around(min(max(_mean_auc(clear), 0), 1), float(np.nanstd(again)))
 
 
@@ -72,14 +80,13 @@ def _histograms(
     edges: list[np.ndarray],
     batch: Batch,
 ) -> list[np.ndarray]:
-    return [
-        np.bincount(2 * np.searchsorted(cuts, score) + side, minlength=2 * BINS + 2)
-        .reshape(-1, 2)
-        .T
-        for cuts, side, score in zip(
-            edges, *_sides(task, model, middle, view.matrix(batch.rows)), strict=True
-        )
-    ]
+    """For each question, exact counts by true side × score bin. A row fills one cell of each."""
+    sides, scores = _sides(task, model, middle, view.matrix(batch.rows))
+    histograms = []
+    for cuts, side, score in zip(edges, sides, scores, strict=True):
+        cells = 2 * np.searchsorted(cuts, score) + side
+        histograms.append(np.bincount(cells, minlength=2 * (BINS + 1)).reshape(-1, 2).T)
+    return histograms
 
 
 def _mean_auc(histograms: np.ndarray) -> float:

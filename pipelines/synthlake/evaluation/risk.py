@@ -15,12 +15,12 @@ from synthlake.distance.neighbours import Nearest, nearest
 from synthlake.distance.view import View
 from synthlake.domain.table import Batch
 from synthlake.engines.engine import Engine, at_most
-from synthlake.measures.score import Score, around, auc_score, share
+from synthlake.measures.score import Score, Z, around, auc_score, share
 
 PAIRS = 2e9  # about how many distances one search may take
-FEWEST_QUERIES = 1000
-SIDE_QUERIES = 3000  # for the attacks and the yardsticks
-HIDDEN_COLUMNS, HIDDEN_QUERIES = 3, 1000
+FEWEST_QUERIES = 1000  # however large the table: a share is then known to about 3 points
+SIDE_QUERIES = 3000  # for the attacks and the baselines, of which there are many
+HIDDEN_COLUMNS, HIDDEN_QUERIES = 3, 1000  # attribute inference takes a search for each column
 # How far above a fresh real sample the low end of a score's interval may lie.
 MARGINS = {
     "exact_copies": 0.01,
@@ -41,77 +41,74 @@ class Side:
 
 @dataclass(frozen=True)
 class Search:
+    """A nearest-neighbour query that can be run on each batch of a table."""
+
     queries: np.ndarray
     rank: int = 1
     hidden: int | None = None  # a column to leave out, and to read from the nearest row
 
     def run(self, view: View, among: np.ndarray) -> Nearest:
-        points = [view.points(matrix, self.hidden) for matrix in (among, self.queries)]
+        """The queries' nearest rows in the matrix `among`."""
+        points, queries = view.points(among, self.hidden), view.points(self.queries, self.hidden)
         if self.hidden is None:
-            return nearest(points[0], points[1], self.rank)
-        return nearest(
-            points[0], points[1], answers=view.columns[self.hidden].cells(among[:, self.hidden])
-        )
+            return nearest(points, queries, self.rank)
+        hidden_values = view.columns[self.hidden].cells(among[:, self.hidden])
+        return nearest(points, queries, answers=hidden_values)
 
 
 def risk_scores(
     view: View, train: Side, test: Side, made: Side, shuffled: np.ndarray, target: int | None
 ) -> dict[str, Score]:
+    """Every risk score of the synthetic table `made`, beside fresh and shuffled real rows'."""
     asking = max(int(PAIRS / max(train.size, made.size)), FEWEST_QUERIES)
-    seen, unseen, fake = (
-        train.sample[:asking],
-        test.sample[: min(asking, SIDE_QUERIES)],
-        made.sample[:asking],
-    )
-    hidden = _hidden_columns(view, target)
-    attacked = np.vstack([seen[:HIDDEN_QUERIES], unseen[:HIDDEN_QUERIES]])
-    attacks = [Search(attacked, hidden=column) for column in hidden]
+    fewer = min(asking, SIDE_QUERIES)
+    members, non_members, fake = train.sample[:asking], test.sample[:fewer], made.sample[:asking]
+    attacked_members = len(members[:HIDDEN_QUERIES])
+    attacked = np.vstack([members[:HIDDEN_QUERIES], non_members[:HIDDEN_QUERIES]])
+    attacks = [Search(attacked, hidden=column) for column in _hidden_columns(view, target)]
 
-    (own,), copies = _search(
-        view, train.table, [Search(seen, rank=2)], [fake, test.sample, shuffled]
+    # A member's nearest training row is itself, so the second is its neighbour.
+    (to_neighbour,), copies = _search(
+        view, train.table, [Search(members, rank=2)], [fake, test.sample, shuffled]
     )
-    (to_made, unseen_to_made, *guessed), _ = _search(
-        view, made.table, [Search(seen), Search(unseen), *attacks]
+    (members_to_made, non_members_to_made, *guesses), _ = _search(
+        view, made.table, [Search(members), Search(non_members), *attacks]
     )
     # Whichever of the two tables is larger would be nearer for that reason alone.
-    size = min(train.size, test.size)
-    asks = [Search(fake), Search(shuffled[: min(asking, SIDE_QUERIES)])]
-    to_train, to_test = (_search_some(view, side, size, asks) for side in (train, test))
+    size, searches = min(train.size, test.size), [Search(fake), Search(shuffled[:fewer])]
+    made_to_train, shuffled_to_train = _search_some(view, train, size, searches)
+    made_to_test, shuffled_to_test = _search_some(view, test, size, searches)
 
-    def beside_shuffled(search: Search) -> Nearest:
-        return search.run(view, shuffled)
-
-    nearer = [_nearer(a, b) for a, b in zip(to_train, to_test, strict=True)]
-    closest = to_train[0].distances[:, 0]
-    ratio = made.size / train.size
+    identified = members_to_made.distances[:, 0] < to_neighbour.distances[:, 1]
+    identifiability = share(identified).beside(
+        _identifiability(view, train.sample, test.sample, made.size / train.size),
+        _identifiability(view, train.sample, shuffled, made.size / train.size),
+    )
+    of_made, of_fresh, of_shuffled = (found > 0 for found in copies)
+    exact_copies = share(of_made).beside(of_fresh.mean(), of_shuffled.mean())
+    closer_to_train = share(_nearer(made_to_train, made_to_test)).beside(
+        0.5, _nearer(shuffled_to_train, shuffled_to_test).mean()
+    )
+    closest_record = _median(made_to_train.distances[:, 0]).beside(
+        np.median(made_to_test.distances), np.median(shuffled_to_train.distances)
+    )
+    to_shuffled = [
+        Search(rows[:FEWEST_QUERIES]).run(view, shuffled) for rows in (members, non_members)
+    ]
+    membership = _membership_inference(members_to_made, non_members_to_made).beside(
+        0.5, _membership_inference(*to_shuffled).value
+    )
+    shuffled_guesses = [attack.run(view, shuffled) for attack in attacks]
+    attribute = _attribute_inference(view, attacks, guesses, attacked_members).beside(
+        0, _attribute_inference(view, attacks, shuffled_guesses, attacked_members).value
+    )
     return {
-        "identifiability": share(to_made.distances[:, 0] < own.distances[:, 1]).beside(
-            *(
-                _identifiability(view, train.sample, other, ratio)
-                for other in (test.sample, shuffled)
-            )
-        ),
-        "exact_copies": share(copies[0] > 0).beside(
-            *(float(np.mean(found > 0)) for found in copies[1:])
-        ),
-        "closer_to_train": share(nearer[0]).beside(0.5, nearer[1].mean()),
-        "closest_record": _median(closest).beside(
-            np.median(to_test[0].distances), np.median(to_train[1].distances)
-        ),
-        "membership_auc": _membership(to_made, unseen_to_made).beside(
-            0.5,
-            _membership(
-                *(beside_shuffled(Search(m[:FEWEST_QUERIES])) for m in (seen, unseen))
-            ).value,
-        ),
-        "attribute_advantage": _advantage(
-            view, attacks, guessed, len(seen[:HIDDEN_QUERIES])
-        ).beside(
-            0,
-            _advantage(
-                view, attacks, list(map(beside_shuffled, attacks)), len(seen[:HIDDEN_QUERIES])
-            ).value,
-        ),
+        "identifiability": identifiability,
+        "exact_copies": exact_copies,
+        "closer_to_train": closer_to_train,
+        "closest_record": closest_record,
+        "membership_auc": membership,
+        "attribute_advantage": attribute,
     }
 
 
@@ -159,7 +156,8 @@ def _nearer(to_train: Nearest, to_test: Nearest) -> np.ndarray:
 
 
 def _median(values: np.ndarray) -> Score:
-    levels = np.clip(0.5 + np.array([0, -0.98, 0.98]) / np.sqrt(len(values)), 0, 1)
+    """With the interval that the order statistics give."""
+    levels = np.clip(0.5 + np.array([0, -Z / 2, Z / 2]) / np.sqrt(len(values)), 0, 1)
     middle, low, high = np.quantile(values, levels).tolist()
     return Score(middle, low, high)
 
@@ -173,19 +171,23 @@ def _identifiability(view: View, real: np.ndarray, other: np.ndarray, ratio: flo
     return float(np.mean(nearest(other, asking).distances[:, 0] < own))
 
 
-def _membership(seen: Nearest, unseen: Nearest) -> Score:
+def _membership_inference(members: Nearest, non_members: Nearest) -> Score:
     """The attacker says that a row was trained on if a synthetic row lies near it."""
-    labels = np.repeat([True, False], [len(seen.distances), len(unseen.distances)])
-    return auc_score(labels, -np.vstack([seen.distances, unseen.distances])[:, 0])
+    labels = np.repeat([True, False], [len(members.distances), len(non_members.distances)])
+    return auc_score(labels, -np.vstack([members.distances, non_members.distances])[:, 0])
 
 
 def _hidden_columns(view: View, target: int | None) -> list[int]:
     shuffled: list[int] = np.random.default_rng(0).permutation(len(view.columns)).tolist()
     others = [c for c in shuffled if c != target]
-    return [c for c in [target, *others] if c is not None][:HIDDEN_COLUMNS] if others else []
+    if not others:
+        return []
+    return (others if target is None else [target, *others])[:HIDDEN_COLUMNS]
 
 
-def _advantage(view: View, attacks: list[Search], guesses: list[Nearest], members: int) -> Score:
+def _attribute_inference(
+    view: View, attacks: list[Search], guesses: list[Nearest], members: int
+) -> Score:
     """The attacker knows all of a row but one column, and copies that from the nearest synthetic
     row. This is how much more often that is right for training rows than for holdout rows."""
     if len(view.columns) < 2:

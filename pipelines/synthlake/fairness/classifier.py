@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 KIND = "fair classifier"
-BINS, MAX_WIDTH = 32, 4000
-MAX_GROUPS = 30
+BINS, MAX_WIDTH = 32, 4000  # as for the autoregressive synthesizer
+MAX_GROUPS = 30  # every training step draws rows of each
 
 
 class FairClassifier(ClassifierMixin, BaseEstimator):
@@ -61,16 +61,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         steps: int = 800,
         seed: int = 0,
     ) -> None:
-        self.protected, self.transfer_to, self.equalise, self.head = (
-            protected,
-            transfer_to,
-            equalise,
-            head,
-        )
+        self.protected, self.transfer_to = protected, transfer_to
+        self.equalise, self.head = equalise, head
         self.fairness_weight, self.transfer_weight = fairness_weight, transfer_weight
         self.dimensions, self.steps, self.seed = dimensions, steps, seed
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn from a DataFrame that has the protected columns, and one label for each row."""
         from synthlake.fairness.network import TRUE_CLASSES, Examples, train
 
         settings = checked(FairSettings, self.get_params())
@@ -81,7 +78,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         source, target = (group_codes(frame, name)[0] for name in named)
         for name, groups in zip(settings.attributes, (source, target), strict=False):
             for classes in TRUE_CLASSES[settings.equalise]:
-                if len(np.unique(groups[(groups >= 0) & np.isin(codes, classes)])) < 2:
+                compared = groups[(groups >= 0) & np.isin(codes, classes)]
+                if len(np.unique(compared)) < 2:
                     raise DataError(
                         f"Only one group of {name!r} has rows of the class "
                         f"{self.classes_[classes[0]]}, so there are no rates to compare. Add rows."
@@ -94,11 +92,15 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows × 2, in the order of `classes_`."""
         check_is_fitted(self)
-        positive = chances(self.weights_, self.domain_.layout, encode_like(self.domain_, X))
+        positive = positive_probabilities(
+            self.weights_, self.domain_.layout, encode_like(self.domain_, X)
+        )
         return np.column_stack([1 - positive, positive])
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likelier class of each row."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]
 
@@ -122,6 +124,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
+        """Open a folder that `save` wrote."""
         with storage.opened(Path(path), KIND) as (about, domain, weights):
             model = cls(**about["settings"])
             model.classes_ = np.array(about["classes"]["values"], about["classes"]["type"])
@@ -130,6 +133,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
 
 def two_classes(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each label as 0 or 1, and the two classes in order. Any other number is a DataError."""
     codes, classes = frames.class_codes(labels)
     if len(classes) != 2:
         raise DataError(f"The target has {len(classes):,} classes, and this takes two. Merge them.")
@@ -150,6 +154,7 @@ def group_codes(frame: pd.DataFrame, name: str | None) -> tuple[np.ndarray, list
 
 
 def encoded(features: pd.DataFrame) -> tuple[Domain, Rows]:
+    """A domain found from these rows with no privacy, and the rows in its codes."""
     if not features.shape[1]:
         raise DataError("No column is left to predict from. Pass more than the protected ones.")
     rows: pa.Table = frames.to_arrow(features)
@@ -159,6 +164,7 @@ def encoded(features: pd.DataFrame) -> tuple[Domain, Rows]:
 
 
 def encode_like(domain: Domain, features: Any) -> np.ndarray:
+    """The codes of other rows in a domain that was found before."""
     return _codes(domain, features_like(features, domain.schema))
 
 
@@ -168,11 +174,11 @@ def _codes(domain: Domain, rows: pa.Table) -> np.ndarray:
 
 def _score(domain: Domain, weights: Weights, rows: pa.Table) -> np.ndarray:
     features = types.conformed(rows.select(domain.schema.names), domain.schema)
-    return chances(weights, domain.layout, _codes(domain, features))
+    return positive_probabilities(weights, domain.layout, _codes(domain, features))
 
 
-def chances(weights: Weights, layout: Layout, codes: np.ndarray) -> np.ndarray:
-    """Of the positive class. It needs no torch, so a Spark task starts scoring at once."""
+def positive_probabilities(weights: Weights, layout: Layout, codes: np.ndarray) -> np.ndarray:
+    """The network's forward pass. It needs no torch, so a Spark task starts scoring at once."""
     flat = (codes + layout.starts).ravel()
     starts = np.arange(len(codes) + 1) * codes.shape[1]
     hot = sparse.csr_array(

@@ -10,7 +10,7 @@ from synthlake.engines.tables import is_spark
 from synthlake.errors import ConfigError, DataError
 from synthlake.measures.groups import GroupMetrics
 
-MAX_GROUPS = 1000
+MAX_GROUPS = 1000  # bounds what Spark sends to the driver
 
 
 def group_metrics(
@@ -43,13 +43,12 @@ def group_metrics(
         )
     if positive is None and len(classes) == 1 and classes[0] not in (0, 1):
         raise ConfigError("The table has one class. Say which is `positive`.")
-    positive = positive if positive is not None else max(classes) if len(classes) == 2 else 1
+    if positive is None:
+        positive = max(classes) if len(classes) == 2 else 1
     if len(classes) == 2 and positive not in classes:
         raise ConfigError(f"The positive class {positive!r} is not one of {classes}.")
-    counts, places = (
-        np.zeros((len(groups), 2, 2), int),
-        {group: i for i, group in enumerate(groups)},
-    )
+    counts = np.zeros((len(groups), 2, 2), int)
+    places = {group: place for place, group in enumerate(groups)}
     for group, truth, said, rows in cells:
         flagged = said == positive if threshold is None else said
         counts[places[group], int(truth == positive), int(flagged)] += rows

@@ -25,29 +25,32 @@ GAPS = {
 
 @dataclass(frozen=True, repr=False)
 class GroupMetrics:
-    """A gap is the largest rate of any group less the smallest."""
+    """A confusion matrix for each group. A gap is the largest rate less the smallest."""
 
     groups: list[Any]
     counts: np.ndarray  # group × true class × predicted class
 
     @staticmethod
     def of(
-        groups: list[Any], codes: np.ndarray, truth: np.ndarray, said: np.ndarray
+        groups: list[Any], codes: np.ndarray, truth: np.ndarray, predicted: np.ndarray
     ) -> "GroupMetrics":
-        """Rows whose code is -1 are in no group."""
-        cells = (4 * codes + 2 * truth + said)[codes >= 0]
+        """From each row's group number, true class and predicted class. Group -1 is none."""
+        cells = (4 * codes + 2 * truth + predicted)[codes >= 0]
         return GroupMetrics(groups, np.bincount(cells, minlength=4 * len(groups)).reshape(-1, 2, 2))
 
     @property
     def accuracy(self) -> Score:
+        """Over all the groups together."""
         return wilson(np.trace(self.counts.sum(0)), self.counts.sum())
 
     @property
     def rates(self) -> dict[str, dict[Any, Score]]:
+        """The false-positive, true-positive and selection rates, each by group."""
         return {name: self._rates(name) for name in RATES}
 
     @property
     def gaps(self) -> dict[str, Score]:
+        """The scores named in GAPS. The equalised-odds gap is the larger of the first two."""
         false, true, parity = map(self._gap, RATES)
         odds = true if false.defined else false
         if false.defined and true.defined:
@@ -57,6 +60,7 @@ class GroupMetrics:
 
     @property
     def metrics(self) -> dict[str, float]:
+        """The defined figures, as plain numbers."""
         found = {"accuracy": self.accuracy} | self.gaps
         return {name: score.value for name, score in found.items() if score.defined}
 
@@ -71,10 +75,10 @@ class GroupMetrics:
         classes, lacking = RATES[name]
         z = NormalDist().inv_cdf(1 - risk / 2)
         return {
-            group: wilson(said[1], said.sum(), z)
-            if said.any()
+            group: wilson(predicted[1], predicted.sum(), z)
+            if predicted.any()
             else Score(why=f"it has no {lacking}")
-            for group, said in zip(self.groups, self.counts[:, classes].sum(1), strict=True)
+            for group, predicted in zip(self.groups, self.counts[:, classes].sum(1), strict=True)
         }
 
     def _gap(self, name: str) -> Score:
@@ -83,15 +87,17 @@ class GroupMetrics:
         count = len(self.groups) - len(undefined)
         if count < 2:
             return Score(why=f"fewer than two groups have a {RATES[name][1]}")
-        rates = self._rates(name, 0.05 / (count * (count - 1) / 2)).values()
+        pairs = count * (count - 1) / 2
+        rates = self._rates(name, risk=0.05 / pairs).values()
         value, low, high = np.array([[r.value, r.low, r.high] for r in rates if r.defined]).T
         apart, down, up = value[:, None] - value, value - low, high - value
         others = ~np.eye(count, dtype=bool)
-        least, most = (apart - np.hypot(down[:, None], up)), (apart + np.hypot(up[:, None], down))
+        least = apart - np.hypot(down[:, None], up)
+        most = apart + np.hypot(up[:, None], down)
         gap = Score(float(apart.max()), float(max(least.max(), 0)), float(most[others].max()))
-        return (
-            replace(gap, why=f"leaves out {undefined}, where it is undefined") if undefined else gap
-        )
+        if undefined:
+            return replace(gap, why=f"leaves out {undefined}, where it is undefined")
+        return gap
 
 
 def _shown(score: Score) -> str:

@@ -1,7 +1,7 @@
 """DECAF (van Breugel et al. 2021): each column is generated from its parents in a causal graph,
 and the edges that would make the target unfair are cut when sampling.
 
-The generators learn by likelihood, where the paper has them play against one critic.
+The generators learn by likelihood, where the paper has them play against one discriminator.
 """
 
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ Graph = dict[str, set[str]]  # each column's parents
 
 @dataclass(frozen=True)
 class Options(autoregressive.Options):
+    """The autoregressive network's options, the causal graph and the kind of fairness."""
+
     graph: dict[str, list[str]] = field(default_factory=dict)  # each column's parents
     protected: str | None = None
     fairness: Literal["none", "unawareness", "parity", "conditional"] | None = None
@@ -29,6 +31,7 @@ class Options(autoregressive.Options):
 
 
 def check(options: Options, names: list[str], target: str | None) -> None:
+    """Raise ConfigError for an unknown column, a cycle, or fairness that the graph cannot give."""
     named = {*options.graph, *(p for ps in options.graph.values() for p in ps), *options.allowed}
     for name in sorted(named | {options.protected or names[0]}):
         if name not in names:
@@ -47,7 +50,10 @@ TRAITS = Traits(
 
 
 def complete(options: Options, names: list[str], target: str | None) -> Graph:
-    """In causal order. A column that the graph leaves out follows all before it but the target."""
+    """The graph of all columns, in causal order.
+
+    A column that the user's graph leaves out follows all before it but the target.
+    """
     try:
         order = list(TopologicalSorter(options.graph).static_order())
     except CycleError as error:
@@ -82,11 +88,16 @@ def cut_parents(options: Options, graph: Graph, target: str | None) -> set[str]:
 
 
 def connected(graph: Graph, one: str, other: str, given: set[str]) -> bool:
-    """d-connection: a path that avoids `given`, among their ancestors, with co-parents joined."""
+    """Whether two columns are d-connected, given some others.
+
+    That is a path that avoids `given` in the moral graph of all their ancestors. Methods need only
+    torch and NumPy, so NetworkX serves as the test's oracle instead.
+    """
     kept = {one, other, *given}
     for name in reversed(graph):
         kept |= graph[name] if name in kept else set()
-    families, reached = [({name} | graph[name]) - given for name in kept], {one}
+    families = [({name} | graph[name]) - given for name in kept]
+    reached = {one}
     while joining := [family for family in families if family & reached and family - reached]:
         reached = reached.union(*joining)
     return other in reached
@@ -94,20 +105,18 @@ def connected(graph: Graph, one: str, other: str, given: set[str]) -> bool:
 
 def _structure(options: Options, layout: Layout) -> tuple[Structure, np.ndarray]:
     """By feature, since a timestamp has two; and which edges are cut."""
-    names, target = (
-        list(layout.names),
-        None if layout.target is None else layout.names[layout.target],
-    )
+    names = list(layout.names)
+    target = None if layout.target is None else names[layout.target]
     graph = complete(options, list(dict.fromkeys(names)), target)
     order = np.argsort([list(graph).index(name) for name in names], kind="stable")
-    made, cut = [names[feature] for feature in order], cut_parents(options, graph, target)
+    made, unfair = [names[feature] for feature in order], cut_parents(options, graph, target)
     parents = np.tril([[p in graph[child] or p == child for p in made] for child in made], -1)
-    return Structure(order, parents), np.array(
-        [[c == target and p in cut for p in made] for c in made]
-    )
+    cut = np.array([[child == target and p in unfair for p in made] for child in made])
+    return Structure(order, parents), cut
 
 
 def fit(job: Job, options: Options) -> Weights:
+    """Train on the whole graph, with no edge cut. Returns the network's weights."""
     from synthlake.methods.autoregressive import network
 
     loop = partial(network.train, options, _structure(options, job.layout)[0])
@@ -115,6 +124,7 @@ def fit(job: Job, options: Options) -> Weights:
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:
+    """Draw the requested rows with the unfair edges cut."""
     from synthlake.methods.autoregressive import network
 
     return network.sample(weights, options, request, *_structure(options, request.layout))

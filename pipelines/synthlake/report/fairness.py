@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def transfer_plots(results: pd.DataFrame) -> "Figure":
+    """Gaps and accuracy against the heads' weight, from the rows that `run_trial` gave."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(16, 4.4), layout="constrained")
@@ -26,7 +27,9 @@ def transfer_plots(results: pd.DataFrame) -> "Figure":
     _lines(c, both, "target_gap", "rows")
     _lines(d, results, "accuracy", "arm", "(d) Accuracy")
     top = max(axes.get_ylim()[1] for axes in (b, c))
-    a.set_ylim(0), b.set_ylim(0, top), c.set_ylim(0, top)
+    a.set_ylim(0)
+    b.set_ylim(0, top)
+    c.set_ylim(0, top)
     figure.suptitle(f"From {source} to {target}, with 95% intervals", parse_math=False)
     return figure
 
@@ -34,11 +37,8 @@ def transfer_plots(results: pd.DataFrame) -> "Figure":
 def _lines(axes: "Axes", results: pd.DataFrame, figure: str, by: str, title: str = "") -> None:
     for number, (name, rows) in enumerate(results.groupby(by, sort=False)):
         repeats = rows.groupby(["weight", "repeat"])[figure].mean().groupby("weight")
-        mean, error, colour = (
-            repeats.mean(),
-            repeats.agg(half_interval),
-            COLOURS[number % len(COLOURS)],
-        )
+        mean, error = repeats.mean(), repeats.agg(half_interval)
+        colour = COLOURS[number % len(COLOURS)]
         places = [f"{weight:g}" for weight in mean.index]
         if not title:
             axes.plot(places, mean, ":", color=colour)

@@ -20,10 +20,12 @@ _TEMPLATES.filters["figure"] = lambda value: f"{value:.3f}" if math.isfinite(val
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill a file of `templates/`. A value that it needs and is not given is an error."""
     return _TEMPLATES.get_template(template).render(**values)
 
 
 def budget_steps(model: Model | None) -> list[dict[str, Any]]:
+    """Each step's mechanism, its number of uses and its share of the ρ that was spent."""
     if not model or not model.ledger:
         return []
     steps = defaultdict(list)

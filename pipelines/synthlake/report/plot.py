@@ -12,12 +12,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+# The first six are Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b")
 MARKERS = "osD^vP<>"
 
 
 @dataclass(frozen=True)
 class Point:
+    """One fit or setting in the plot. The errors are half of a 95% interval."""
+
     series: str
     label: str
     identifiability: float
@@ -27,6 +30,7 @@ class Point:
 
 
 def trade_off(points: list[Point], yardsticks: list[Point], use_name: str) -> "Figure":
+    """A line for each series of points, and a star for each of the `yardsticks`."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 7))

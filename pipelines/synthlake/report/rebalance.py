@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def scores(table: pd.DataFrame) -> "Figure":
+    """A panel for each metric, from the table that `summarise` gave."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(15, 1.3 + 0.32 * len(table)), layout="constrained")
@@ -32,6 +33,7 @@ def scores(table: pd.DataFrame) -> "Figure":
 
 
 def curves(results: dict[str, list[Fold]]) -> "Figure":
+    """Each approach's precision-recall curve and reliability curve, as means over the folds."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(13, 5.5), layout="constrained")

@@ -7,18 +7,19 @@ import numpy as np
 
 from synthlake.distance.view import OWN_LABELS, Column
 from synthlake.evaluation.evaluate import Evaluation
-from synthlake.evaluation.likeness import chosen_pairs
+from synthlake.evaluation.fidelity import chosen_pairs
 from synthlake.measures.groups import GAPS
 from synthlake.model.model import Model
 from synthlake.report import pages, plot
 from synthlake.report.titles import SCORES, TITLES
 
-MOST_BARS, MOST_ASSOCIATED = 12, 30
+MOST_BARS, MOST_ASSOCIATED = 12, 30  # so that a bar chart and the heat map stay legible
 
 
 def run_report(
     evaluation: Evaluation, subject: str, model: Model | None = None, missed: Sequence[str] = ()
 ) -> str:
+    """One HTML page of exact scores, which stays inside. `missed` are the gates that failed."""
     scores, failed = evaluation.scores, evaluation.failed_checks
     groups = {
         group: [
@@ -50,6 +51,7 @@ def run_report(
 
 
 def verdict(evaluation: Evaluation, model: Model | None, missed: Sequence[str] = ()) -> list[str]:
+    """The sentences that open the report: risk, guarantee, utility, groups and notes."""
     name = _use_name(evaluation)
     use, lines = evaluation.scores[name], []
     if missed:
@@ -77,9 +79,11 @@ def verdict(evaluation: Evaluation, model: Model | None, missed: Sequence[str] =
     if evaluation.lost_classes:
         lines.append(f"The table lacks {evaluation.lost_classes} of the target's classes.")
     if found := evaluation.disparity:
-        faults = [f"thinned {', '.join(found.thinned)}"] * bool(found.thinned)
+        faults = [f"thinned {', '.join(found.thinned)}"] if found.thinned else []
         faults += [f"widened the {GAPS[name].lower()}" for name in found.widened]
-        fine = "thinned no group" + " and widened no gap" * found.gaps["parity_gap"].defined
+        fine = "thinned no group"
+        if found.gaps["parity_gap"].defined:
+            fine += " and widened no gap"
         lines.append(f"By {found.column}, synthesis {', and '.join(faults) or fine + ' clearly'}.")
     return [*lines, *(model.notes if model else ())]
 

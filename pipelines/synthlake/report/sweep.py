@@ -35,14 +35,18 @@ class Setting:
 
     @property
     def symbol(self) -> str:
+        """The varied option as it is shown, such as ε."""
         return SYMBOLS.get(self.vary, self.vary)
 
     @property
     def label(self) -> str:
+        """The option with its value, such as ε = 1."""
         return f"{self.symbol} = {self.value}"
 
 
 class SweepReport:
+    """The results of a sweep's fits, with repeats averaged and failures set apart."""
+
     def __init__(self, results: list[dict[str, Any]]) -> None:
         self.failures = [
             f"{r['method']}, {r['vary']} = {r['value']}, repeat {r['repeat']}: {r['error']}"
@@ -57,6 +61,7 @@ class SweepReport:
         self.use = "r2" if any("r2" in setting.means for setting in self.settings) else "auc"
 
     def verdict(self) -> list[str]:
+        """Sentences on the most useful setting, each method's trends, and any failures."""
         lines = []
         for (method, symbol), group in groupby(self.settings, lambda s: (s.method, s.symbol)):
             members = list(group)
@@ -83,12 +88,12 @@ class SweepReport:
         if near:
             named = ", ".join(f"{s.method} at {s.label}" for s in near)
             lines.insert(0, f"Too near the real rows to release: {named}.")
-        failed = [f"{len(self.failures)} fits failed; run again to retry them."] * bool(
-            self.failures
-        )
-        return [lead, *lines, *failed, WARNING]
+        if self.failures:
+            lines.append(f"{len(self.failures)} fits failed; run again to retry them.")
+        return [lead, *lines, WARNING]
 
     def figure(self) -> "Figure | None":
+        """The trade-off plot, or None if no fit has a utility score."""
         scored = [setting for setting in self.settings if self.use in setting.means]
         if not scored:
             return None
@@ -108,6 +113,7 @@ class SweepReport:
         return plot.trade_off(points, [plot.Point("", "fresh real rows", *fresh)], TITLES[self.use])
 
     def html(self, subject: str) -> str:
+        """The whole report as one page, with `subject` under its title."""
         figure = self.figure()
         shown = (
             self.use,

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from synthlake.config import FairnessSettings
-from synthlake.fairness.classifier import chances, encode_like, encoded, group_codes, two_classes
+from synthlake.fairness.classifier import (
+    encode_like,
+    encoded,
+    group_codes,
+    positive_probabilities,
+    two_classes,
+)
 from synthlake.measures.groups import GroupMetrics
 from synthlake.measures.score import half_interval
 
@@ -26,6 +32,7 @@ class Trial:
 
 
 def trials(settings: FairnessSettings) -> list[Trial]:
+    """Every arm and repeat, in both directions between the two attributes."""
     assert settings.study and settings.transfer_to
     pair = (settings.protected, settings.transfer_to)
     return [
@@ -37,25 +44,27 @@ def trials(settings: FairnessSettings) -> list[Trial]:
 
 
 def run_trial(frame: pd.DataFrame, settings: FairnessSettings, trial: Trial) -> pd.DataFrame:
-    """Every arm of a repeat has the same split, known rows and seed, so that arms can be paired."""
+    """A row of gaps and accuracy for each head weight and number of known rows.
+
+    Every arm of a repeat has the same split, known rows and seed, so that arms can be paired.
+    """
     from synthlake.fairness.network import Examples, train
 
     study, rng = settings.study, np.random.default_rng([settings.seed, trial.repeat])
     assert study
     frame = frame.iloc[rng.permutation(len(frame))]
-    labels, cut = two_classes(frame[settings.target])[0], round(len(frame) * (1 - settings.holdout))
-    (source, sources), (target, targets) = (
-        group_codes(frame, n) for n in (trial.source, trial.target)
-    )
+    labels, _ = two_classes(frame[settings.target])
+    cut = round(len(frame) * (1 - settings.holdout))
+    source, sources = group_codes(frame, trial.source)
+    target, targets = group_codes(frame, trial.target)
     features = frame.drop(columns=[settings.target, trial.source, trial.target])
     domain, rows = encoded(features[:cut])
     held = encode_like(domain, features[cut:])
 
     def fitted(weight: float, size: int) -> dict[str, float]:
         alone = trial.arm == "source only"
-        known_source = _first(
-            source[:cut], size if alone else study.source_rows * (trial.arm != "target only")
-        )
+        source_rows = 0 if trial.arm == "target only" else study.source_rows
+        known_source = _first(source[:cut], size if alone else source_rows)
         # From the other end, so that the two domains share as few rows as they can.
         known_target = _first(target[:cut][::-1], 0 if alone else size)[::-1]
         weights = {"fairness_weight": weight, "transfer_weight": weight * (trial.arm == ARMS[-1])}
@@ -65,7 +74,7 @@ def run_trial(frame: pd.DataFrame, settings: FairnessSettings, trial: Trial) -> 
         found = train(
             Examples(rows.codes, labels[:cut], known_source, known_target), domain.layout, given
         )
-        said = chances(found, domain.layout, held) > 0.5
+        said = positive_probabilities(found, domain.layout, held) > 0.5
         gaps = [
             GroupMetrics.of(groups, codes[cut:], labels[cut:], said)
             .gaps[GAP[settings.equalise]]
@@ -100,6 +109,7 @@ def transfer_effects(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def verdict(results: pd.DataFrame) -> list[str]:
+    """For each direction and size, a sentence on whether the transfer head helps."""
     lines = []
     for (source, target, rows), effect in transfer_effects(results).iterrows():
         (gap, error), (accuracy, _) = effect["target_gap"], effect["accuracy"]

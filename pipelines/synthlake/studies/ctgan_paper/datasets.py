@@ -14,12 +14,14 @@ from synthlake.errors import DataError
 from synthlake.studies.ctgan_paper.oracles import MIXTURES, NETWORKS, Mixture, Network
 from synthlake.studies.ctgan_paper.predictors import BINARY, MANY, NUMERIC, Efficacy
 
-SIMULATED_ROWS = 10_000
-TEST_SHARE, MOST_TEST_ROWS = 0.3, 30_000
+SIMULATED_ROWS = 10_000  # to train on, and as many to test on, as in the paper
+TEST_SHARE, MOST_TEST_ROWS = 0.3, 30_000  # more test rows would cost time and change little
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """A table's two parts, and what scores a synthetic copy of it."""
+
     train: pd.DataFrame
     test: pd.DataFrame
     judge: Mixture | Network | Efficacy
@@ -27,19 +29,23 @@ class Dataset:
 
     @property
     def target(self) -> str | None:
+        """The column that is predicted. A simulated table has none."""
         return self.judge.target if isinstance(self.judge, Efficacy) else None
 
 
 def split(rows: pd.DataFrame, judge: Efficacy, max_rows: int, sample: bool = False) -> Dataset:
+    """Shuffle and split a real table. `sample` says that it is only part of the paper's."""
     rows = rows.sample(frac=1, random_state=0).reset_index(drop=True)
     cut = min(round(TEST_SHARE * len(rows)), MOST_TEST_ROWS)
     train = rows[cut : cut + max_rows]
     capped = len(train) < len(rows) - cut
-    caveat = f"{'sample' if sample else 'capped'}, {len(train):,} rows" if sample or capped else ""
+    why = "sample" if sample else "capped" if capped else ""
+    caveat = why and f"{why}, {len(train):,} rows"
     return Dataset(train, rows[:cut], judge, caveat)
 
 
 def load(name: str, folder: Path | None, max_rows: int) -> Dataset:
+    """One of NAMES, with at most `max_rows` to train on. Only the mixtures need no file."""
     if name in MIXTURES:
         oracle: Mixture | Network = Mixture.named(name)
     else:
@@ -81,10 +87,8 @@ def _mnist(side: int, path: Path) -> pd.DataFrame:
     return pd.DataFrame(pixels.astype(int)).add_prefix("pixel_").assign(label=digits)
 
 
-_IMAGES, _DIGITS = (
-    "mnist-t10k-images-idx3-ubyte.gz",
-    Efficacy("label", "accuracy", ("tree30", "logistic", "mlp100")),
-)
+_IMAGES = "mnist-t10k-images-idx3-ubyte.gz"
+_DIGITS = Efficacy("label", "accuracy", ("tree30", "logistic", "mlp100"))
 # The file, its reader, the judge, and whether the file is only a sample of the paper's table.
 REAL: dict[str, tuple[str, Callable[[Path], pd.DataFrame], Efficacy, bool]] = {
     "adult": (

@@ -48,13 +48,15 @@ UNCONDITIONAL = ("clbn", "medgan", "veegan")
 
 @dataclass(frozen=True)
 class Entry:
+    """One column of the benchmark's tables: a method with its options."""
+
     name: str
     method: str
     options: dict[str, Any]
 
     @staticmethod
     def named(name: str, options: dict[str, dict[str, Any]]) -> "Entry":
-        """`options` is by entry; those of "ctgan:paper" hold for every ablation too."""
+        """The checked entry. `options` is by entry; those of REFERENCE hold for ablations too."""
         known = [IDENTITY, "privbn", *methods.METHODS, *methods.BASELINES, *ABLATIONS]
         if name not in known:
             raise ConfigError(f"Unknown method {name!r}. {suggest(name, known)}")
@@ -66,6 +68,7 @@ class Entry:
         return entry
 
     def score(self, dataset: Dataset, seed: int) -> dict[str, float]:
+        """Fit to the training rows, sample as many, and return the judge's figures."""
         synthetic = dataset.train
         if self.name != IDENTITY:
             target = None if self.method in UNCONDITIONAL else dataset.target

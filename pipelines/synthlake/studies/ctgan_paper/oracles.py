@@ -16,7 +16,7 @@ from sklearn.mixture import GaussianMixture
 
 from synthlake.lakehouse.session import require
 
-VARIANCE = 0.05
+VARIANCE = 0.05  # of each Gaussian, along each axis
 FLOOR = 1e-8  # added to a row's probability; the paper's Identity figures imply it
 MIXTURES = ("grid", "gridr", "ring")
 NETWORKS = ("asia", "alarm", "child", "insurance")
@@ -24,10 +24,13 @@ NETWORKS = ("asia", "alarm", "child", "insurance")
 
 @dataclass(frozen=True)
 class Mixture:
+    """Equally likely Gaussians in the plane."""
+
     means: np.ndarray
 
     @staticmethod
     def named(name: str) -> "Mixture":
+        """A ring of 8, a grid of 25, or that grid with each mean moved at random."""
         if name == "ring":
             angles = np.arange(8) * np.pi / 4
             return Mixture(np.column_stack([np.cos(angles), np.sin(angles)]))
@@ -37,11 +40,13 @@ class Mixture:
         )
 
     def sample(self, rows: int, rng: np.random.Generator) -> pd.DataFrame:
+        """Points, in the columns `x` and `y`."""
         return pd.DataFrame(
             rng.normal(rng.choice(self.means, rows), VARIANCE**0.5), columns=["x", "y"]
         )
 
     def score(self, synthetic: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
+        """L_syn and L_test."""
         gaps = ((synthetic.to_numpy()[:, None] - self.means) ** 2).sum(2)
         own = logsumexp(-gaps / (2 * VARIANCE), 1) - np.log(2 * np.pi * VARIANCE * len(self.means))
         refitted = GaussianMixture(
@@ -52,7 +57,7 @@ class Mixture:
 
 @dataclass(frozen=True)
 class Network:
-    """Parents come before their children. A table's axes are the parents, then the node."""
+    """A Bayesian network, with parents first. A table's axes are the parents, then the node."""
 
     states: dict[str, list[str]]
     parents: dict[str, list[str]]
@@ -60,6 +65,7 @@ class Network:
 
     @staticmethod
     def read(path: Path) -> "Network":
+        """From a gzipped BIF file."""
         require("pgmpy", extra="benchmark")
         import networkx
         from pgmpy.readwrite import BIFReader
@@ -73,6 +79,7 @@ class Network:
         )
 
     def sample(self, rows: int, rng: np.random.Generator) -> pd.DataFrame:
+        """Rows of state names, by ancestral sampling."""
         codes: dict[str, np.ndarray] = {}
         for name, table in self.tables.items():
             ends = table[tuple(codes[parent] for parent in self.parents[name])].cumsum(-1)
@@ -83,6 +90,7 @@ class Network:
         )
 
     def score(self, synthetic: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
+        """L_syn and L_test."""
         tables = {}
         for name, (cells, known) in self._cells(synthetic).items():
             counts = np.full(self.tables[name].shape, 1e-9)

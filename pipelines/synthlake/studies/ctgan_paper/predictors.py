@@ -38,12 +38,15 @@ def _predictor(name: str) -> Any:
 
 @dataclass(frozen=True)
 class Efficacy:
+    """The paper's machine learning efficacy: train on synthetic rows, test on real ones."""
+
     target: str
     metric: str  # f1, macro_f1, accuracy or r2
     predictors: tuple[str, ...]
 
     @staticmethod
     def suited_to(rows: pd.DataFrame, target: str) -> "Efficacy":
+        """The metric and predictors that the paper uses for a target like this one."""
         classes = rows[target].nunique()
         if classes > 10 and pd.api.types.is_numeric_dtype(rows[target]):
             return Efficacy(target, "r2", NUMERIC)
@@ -52,6 +55,7 @@ class Efficacy:
         )
 
     def score(self, synthetic: pd.DataFrame, test: pd.DataFrame) -> dict[str, float]:
+        """The predictors' mean score, under the metric's name."""
         synthetic, test = (rows.dropna(subset=self.target) for rows in (synthetic, test))
         features = test.drop(columns=self.target)
         numbers = list(features.select_dtypes("number"))
@@ -62,10 +66,8 @@ class Efficacy:
                 list(features.drop(columns=numbers)),
             ),
         )
-        seen, unseen = (
-            encode.fit_transform(synthetic).astype("float32"),
-            encode.transform(test).astype("float32"),
-        )
+        seen = encode.fit_transform(synthetic).astype("float32")
+        unseen = encode.transform(test).astype("float32")
         outcome, truth = (rows[self.target].to_numpy() for rows in (synthetic, test))
         scores = []
         for name in self.predictors:
@@ -90,6 +92,5 @@ class Efficacy:
             return float(
                 metrics.f1_score(truth, predicted, labels=np.unique(truth), average="macro")
             )
-        return float(
-            (metrics.r2_score if self.metric == "r2" else metrics.accuracy_score)(truth, predicted)
-        )
+        score = metrics.r2_score if self.metric == "r2" else metrics.accuracy_score
+        return float(score(truth, predicted))

@@ -33,6 +33,7 @@ Results = Mapping[tuple[str, str], Mapping[str, float]]  # by table and method
 
 
 def tables(results: Results, caveats: Mapping[str, str]) -> dict[str, str]:
+    """Each table that has a result, by its title. `caveats` go beside the datasets' names."""
     names = list(dict.fromkeys(name for name, _ in results))
     compared = list(dict.fromkeys(method for _, method in results if method not in ABLATIONS))
     metric = {name: list(found)[-1] for (name, _), found in results.items() if found}
