@@ -9,6 +9,11 @@ RUNTIME ?= 18
 JAVA_17.3 := 17
 JAVA_18 := 21
 TOOLS := $(abspath .venv-$(RUNTIME)-tools)
+# That Java has to trust what the machine's own does, to reach Maven through a company's proxy.
+CERTIFICATES := $(wildcard /etc/ssl/certs/java/cacerts)
+
+# Compiling only the modules that get imported saves a minute for each environment.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-floor test-runtime test-wheel lint wheels
 
@@ -47,11 +52,12 @@ $(TOOLS)/bin/java:
 	$(if $(JAVA_$(RUNTIME)),,$(error Set RUNTIME to 17.3 or 18))
 	micromamba create --quiet --yes --prefix $(TOOLS) --channel conda-forge \
 		python=3.12 openjdk=$(JAVA_$(RUNTIME))
+	$(if $(CERTIFICATES),ln -sf $(CERTIFICATES) $(TOOLS)/lib/jvm/lib/security/cacerts)
 
 # uv shares one cache between environments, which matters for torch's several gigabytes.
 $(VENV)/.installed: pyproject.toml $(PINS)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet uv
-	UV_NATIVE_TLS=1 $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+	UV_NATIVE_TLS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python \
 		$(addprefix --constraint ,$(PINS)) -e '.[local,benchmark,dev]'
 	touch $@

@@ -77,3 +77,15 @@ def test_a_java_that_spark_cannot_use_is_named(
     installed(spark, "4.0.1")
     with pytest.raises(SetupError, match=message):
         local_spark.start(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("printed", "remedy"),
+    [
+        ("Host repo1.maven.org not found.", "SYNTHLAKE_MAVEN"),
+        ("javax.net.ssl.SSLHandshakeException: PKIX path building failed", "Java's cacerts"),
+    ],
+)
+def test_a_failed_fetch_of_the_jars_names_its_remedy(printed, remedy):
+    assert remedy in str(local_spark._cannot_fetch(f"{printed}\nunresolved dependency".encode()))
+    assert local_spark._cannot_fetch(printed.encode()) is None

@@ -53,12 +53,7 @@ def start(home: Path) -> "SparkSession":
                 return session
         except (PySparkRuntimeError, Py4JError):
             log.seek(0)
-            if b"unresolved dependency" in log.read():
-                raise SetupError(
-                    "The Delta jars could not be fetched from Maven. Set SYNTHLAKE_MAVEN to a "
-                    "mirror's URL, or SYNTHLAKE_JARS to a folder that holds them."
-                ) from None
-            raise _cannot_start(java, spark) from None
+            raise _cannot_fetch(log.read()) or _cannot_start(java, spark) from None
 
 
 def release_of(package: str) -> tuple[int, int]:
@@ -92,6 +87,21 @@ def require_compatible(java: int, spark: tuple[int, int]) -> None:
     """
     if java < 17 or (java >= 23 and spark < (4, 2)):
         raise _cannot_start(java, spark)
+
+
+def _cannot_fetch(printed: bytes) -> SetupError | None:
+    """The error for a start that failed over Delta's jars, if what the JVM printed says so."""
+    if b"unresolved dependency" not in printed:
+        return None
+    remedy = (
+        "Java does not trust the server's certificate. Add its authority to Java's cacerts"
+        if b"PKIX path building failed" in printed
+        else "Set SYNTHLAKE_MAVEN to a mirror's URL"
+    )
+    return SetupError(
+        f"The Delta jars could not be fetched from Maven. {remedy}, or set SYNTHLAKE_JARS to a "
+        "folder that holds them."
+    )
 
 
 def _cannot_start(java: int, spark: tuple[int, int]) -> SetupError:
