@@ -1,5 +1,6 @@
 import os
 import warnings
+from contextlib import chdir
 from pathlib import Path
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -64,12 +65,14 @@ def catalog(spark, tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def tracking(tmp_path_factory):
-    uri = f"sqlite:///{tmp_path_factory.mktemp('tracking')}/mlflow.db"
-    os.environ["MLFLOW_TRACKING_URI"] = uri
-    from synthlake.tracking.runs import load_mlflow
+    folder = tmp_path_factory.mktemp("tracking")
+    uri = os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
+    from synthlake.tracking.runs import experiment_id, load_mlflow
 
     mlflow = load_mlflow()
     mlflow.set_tracking_uri(uri)
+    with chdir(folder):  # the runtimes' MLflow makes an empty mlruns wherever it opens a database
+        experiment_id("first")
     return mlflow
 
 
