@@ -62,6 +62,7 @@ def faults(earlier_fits):
     current = mlflow.MlflowClient().get_model_version_by_alias("bank", "current")
     log = "".join(path.read_text() for path in Path("made/_delta_log").glob("*.json"))
     scratch = Path(tempfile.gettempdir()).glob("synthlake-*")
+    others = set(os.listdir()) - EXPECTED - LOCKS
     checks = {
         "the model is the table's": synthlake.load("made_model").digest
         == own.data.tags["model_digest"],
@@ -70,7 +71,7 @@ def faults(earlier_fits):
         and len(set(charged)) == len(charged) <= earlier_fits + 2,
         "no run is open": all(run.info.status != "RUNNING" for run in runs),
         "only releases have a model": {model.source_run_id for model in models} == finished,
-        "no other file": set(os.listdir()) <= EXPECTED | LOCKS,
+        f"no other file, such as {others}": not others,
         "no staged row": not any(Path().glob("staging/*")),
         "no data file outside the log": all(f.name in log for f in Path().glob("made/part-*")),
         "no scratch folder": all(leftovers.PROCESS in path.name for path in scratch),
@@ -103,6 +104,8 @@ def main():
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    # The jobs are too short to repay the JVM's optimising compiler.
+    os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
     rng, failed = random.Random(args.seed), 0
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["TMPDIR"] = tempfile.tempdir = tempfile.mkdtemp(dir=folder)

@@ -64,7 +64,7 @@ def test_two_jobs_killed_in_training_and_in_the_write_leave_only_their_charges(m
     assert DeltaTable.at("./written", Session()).read().count() == 500
     assert DeltaTable.at("./trained", Session()).exists()
     assert (os.listdir("staging"), charged()) == ([], [4] * 4)
-    assert not list(Path().glob("synthlake-*"))
+    assert not [*Path().glob("synthlake-*"), *Path().glob("spark-warehouse")]
     assert len(list(Path().glob("written/part-*"))) == len(
         DeltaTable.at("./written", Session()).read().inputFiles()
     )

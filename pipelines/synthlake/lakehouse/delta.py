@@ -14,13 +14,13 @@ from synthlake.errors import ConfigError, DataError
 from synthlake.folders import require_writable
 from synthlake.lakehouse import dead_writes
 from synthlake.lakehouse.commits import HOUSEKEEPING, NOTE_PROPERTY, Write
+from synthlake.lakehouse.local_spark import WAREHOUSE
 from synthlake.lakehouse.paths import has_commits, is_path, local_path, require_seen_by_spark
 from synthlake.lakehouse.session import Session, is_ours, on_databricks
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-WAREHOUSE = Path("spark-warehouse")
 COLUMN_MAPPING = "delta.columnMapping.mode"
 APPEND_ONLY = ("delta.appendOnly", "true")
 

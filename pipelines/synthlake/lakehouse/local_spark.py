@@ -13,7 +13,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 OURS = "spark.synthlake.local"
 # Written once Spark has started on a folder of jars, which shows that none is half fetched.
 FETCHED = "fetched"
+WAREHOUSE = Path("spark-warehouse")  # where Spark keeps named tables by default
 
 
 def start(home: Path) -> "SparkSession":
@@ -50,6 +51,7 @@ def start(home: Path) -> "SparkSession":
                 session = SparkSession.builder.config(map=dict(settings)).getOrCreate()
                 if "spark.jars.ivy" in settings:
                     Path(settings["spark.jars.ivy"], FETCHED).touch()
+                _remove_empty_warehouse(session)
                 return session
         except (PySparkRuntimeError, Py4JError):
             log.seek(0)
@@ -178,6 +180,13 @@ def _delta_jars(home: Path) -> dict[str, str]:
     spark_home = os.environ.get("SPARK_HOME") or str(importlib.resources.files("pyspark"))
     folders = Path(spark_home, "jars"), folder
     return {"spark.driver.extraClassPath": os.pathsep.join(str(each / "*") for each in folders)}
+
+
+def _remove_empty_warehouse(spark: "SparkSession") -> None:
+    """The catalog's first use makes this folder where the job runs, whether it needs it or not."""
+    spark.catalog.databaseExists("default")
+    with suppress(OSError):  # it holds tables
+        WAREHOUSE.rmdir()
 
 
 def _spill_folder() -> Path:
