@@ -80,6 +80,7 @@ def faults(earlier_fits):
 
 
 def trial(arguments, in_write, seconds):
+    """What the rerun did and the faults that it left, or None if the job ended before its kill."""
     earlier_fits = int("--overwrite" in arguments)
     load_mlflow().set_tracking_uri(f"sqlite:///{Path('mlflow.db').resolve()}")
     if earlier_fits:
@@ -91,12 +92,14 @@ def trial(arguments, in_write, seconds):
         process.wait(seconds)
     with contextlib.suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
-    ended = "killed" if process.wait() else "not killed in time"
+    if process.wait() != -signal.SIGKILL:
+        assert process.returncode == 0, "the job failed by itself"
+        return None
     try:
         outcome = "completed" if "Recovered" in cli.run(arguments) else "made anew"
     except synthlake.SynthlakeError as error:
         outcome = f"refused ({error})"
-    return f"{ended}, then {outcome}", faults(earlier_fits)
+    return outcome, faults(earlier_fits)
 
 
 def main():
@@ -117,10 +120,13 @@ def main():
         assert process.wait() == 0
         whole = time.perf_counter() - started
         for number in range(args.kills):
-            in_write = rng.random() < 0.5
-            seconds = rng.uniform(0, whole - before_write if in_write else whole)
-            with contextlib.chdir(tempfile.mkdtemp(dir=folder)):
-                outcome, found = trial(job(source, number), in_write, seconds)
+            in_write, result = rng.random() < 0.5, None
+            seconds = whole - before_write if in_write else whole
+            while not result:  # each new moment is before the one that came too late
+                seconds = rng.uniform(0, seconds)
+                with contextlib.chdir(tempfile.mkdtemp(dir=folder)):
+                    result = trial(job(source, number), in_write, seconds)
+            outcome, found = result
             moment = f"{seconds:.1f} s into the {'write' if in_write else 'job'}"
             print(f"{number + 1}. {moment}: {outcome}. Faults: {found or 'none'}", flush=True)
             failed += bool(found)
