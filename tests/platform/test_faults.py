@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -69,6 +71,21 @@ def test_two_jobs_killed_in_training_and_in_the_write_leave_only_their_charges(m
         DeltaTable.at("./written", Session()).read().inputFiles()
     )
     assert sorted(run.info.status for run in runs(mlflow)) == ["FINISHED"] * 2 + ["KILLED"] * 2
+
+
+def test_ctrl_c_ends_a_wait_for_spark_at_once_though_polars_is_loaded():
+    script = """
+import os, signal, socket, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import polars
+from synthlake.engines.spark_frames import hidden_errors
+ours, sparks = socket.socketpair()
+with hidden_errors():
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    ours.recv(1)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert b"KeyboardInterrupt" in done.stderr
 
 
 def test_of_two_jobs_with_one_output_the_later_fails_and_spoils_nothing(

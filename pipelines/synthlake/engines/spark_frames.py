@@ -1,6 +1,7 @@
 """Spark DataFrames made from Arrow, their columns, and their errors."""
 
 import logging
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -114,6 +115,7 @@ def hidden_errors(doing: str = "reading the table") -> Iterator[None]:
     from py4j.protocol import Py4JJavaError
 
     silence_query_logs()
+    _let_ctrl_c_end_a_wait()
     try:
         yield
     except (PySparkException, Py4JJavaError) as error:
@@ -126,6 +128,15 @@ def hidden_errors(doing: str = "reading the table") -> Iterator[None]:
             f"Spark failed while {doing} ({kind or type(error).__name__}). Its message "
             "may quote private values, so it shows only with SYNTHLAKE_SHOW_ERRORS=1."
         ) from None
+
+
+def _let_ctrl_c_end_a_wait() -> None:
+    """Polars, which MLflow loads if it is installed, has the system resume a read after Ctrl-C.
+
+    Python would then notice only once Spark had finished the whole job and answered.
+    """
+    if hasattr(signal, "siginterrupt"):  # not on Windows
+        signal.siginterrupt(signal.SIGINT, True)
 
 
 def _plain(schema: pa.Schema) -> pa.Schema:
