@@ -22,9 +22,9 @@ def tool(name):
     return data_folder().parent / "tools" / f"{name}.py"
 
 
-def load_referee():
-    """The independent scorer as a module. It is a loose file, so it cannot be imported by name."""
-    spec = importlib.util.spec_from_file_location("referee", tool("referee"))
+def load_referee(name="referee"):
+    """An independent scorer as a module. It is a loose file, so it cannot be imported by name."""
+    spec = importlib.util.spec_from_file_location(name, tool(name))
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from synthlake.config import FitSettings, ResampleSettings, ScoringSettings, checked
 from synthlake.engines.tables import as_table, seeded_keys
 from synthlake.errors import ConfigError, DataError, SynthlakeWarning
+from synthlake.lakehouse.references import with_references_read
 from synthlake.lakehouse.session import Session
 from synthlake.leftovers import remove_abandoned
 from synthlake.model.fitting import Fitting
@@ -44,13 +45,15 @@ def fit(
 
     A private method spends `epsilon` (1 by default) and `delta` (1e-9) in all. `seed` fixes
     everything but privacy noise. The other settings are columns, declare, unit,
-    max_rows_per_unit, rules, locale, budget, training and quiet. Nothing is stored without a
-    `budget`.
+    max_rows_per_unit, rules, laws, without_laws, locale, budget, training and quiet. Nothing is
+    stored without a `budget`.
     """
     given = {"method": method, "epsilon": epsilon, "delta": delta, "target": target, "seed": seed}
+    session = Session()
+    settings = with_references_read(settings, table, session)
     plan = Plan.of(checked(FitSettings, given | {"options": options or {}} | settings))
     fitting = Fitting.of(plan, table)
-    with _charged(fitting), no_autologging():
+    with _charged(fitting, session), no_autologging():
         remove_abandoned()
         model = fitting.run(Progress(plan.settings.quiet))
     for note in model.notes:
@@ -58,7 +61,7 @@ def fit(
     return model
 
 
-def _charged(fitting: Fitting) -> AbstractContextManager[object]:
+def _charged(fitting: Fitting, session: Session) -> AbstractContextManager[object]:
     """Count a private fit under its stored budget, if its settings name one."""
     settings = fitting.plan.settings
     if not settings.budget.name and (settings.budget.cap or settings.budget.ledger):
@@ -69,7 +72,7 @@ def _charged(fitting: Fitting) -> AbstractContextManager[object]:
 
     if fitting.table.is_empty():
         raise DataError("The table has no rows, so nothing was charged.")
-    stored, run_id = StoredLedger(Session(), settings.budget), f"fit-{uuid.uuid4().hex}"
+    stored, run_id = StoredLedger(session, settings.budget), f"fit-{uuid.uuid4().hex}"
     return stored.spending(fitting.ledger, settings.method, run_id, settings.unit_column)
 
 

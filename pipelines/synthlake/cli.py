@@ -29,7 +29,12 @@ FLAGS: dict[str, tuple[str, str, str]] = {
     "option": ("options", "pairs", "a method's option, such as lambda=0.2"),
     "rows": ("rows", "text", "the number of rows to make"),
     "seed": ("seed", "text", "fixes everything but privacy noise"),
-    "holdout": ("holdout", "text", "the share kept for scoring (default 0.3; 0 skips scoring)"),
+    "holdout": (
+        "holdout",
+        "text",
+        "the share kept for scoring (default 0.1 to 0.3, by the size; 0 skips scoring)",
+    ),
+    "laws": ("laws", "switch", "look for laws between columns, and keep them (the default)"),
     "model": ("model", "text", "the model's folder or, to sample, an MLflow URI"),
     "columns": ("columns", "list", "the columns to keep"),
     "filter": ("filter", "text", "a SQL condition on the rows to keep"),
@@ -110,7 +115,7 @@ FILES = "encoding separator header skip totals sheet type last-year"
 COMMANDS = {
     "synthesize": (
         "fit a model on a table, score it and write a synthetic table",
-        "source output method epsilon delta target option rows seed holdout model overwrite "
+        "source output method epsilon delta target option rows seed holdout laws model overwrite "
         "columns filter unit max-rows-per-unit locale dry-run budget cap ledger distance "
         f"protected register-as processes on-workers staging {FILES}",
     ),

@@ -17,6 +17,8 @@ Weights = dict[str, np.ndarray]
 Encoding = Literal["bins", "modes", "gmm5", "gmm10", "minmax"]
 Loss = Literal["wasserstein", "logistic"]
 MOST_EPOCHS = 200
+GOLDEN = (5**0.5 - 1) / 2
+SHUFFLED_RUN = 32  # shorter than most runs of rows that share a class or a component
 WINDOW_CELLS = 20_000_000  # about how much of a table is on the training device at a time
 
 
@@ -32,9 +34,13 @@ def steps_for(epochs: int | None, rows: float, batch: int, most: int) -> int:
 
 
 class Reporter(Protocol):
-    def step(self, done: int, total: int) -> None: ...
+    """Where a method tells of its progress. Nothing from real rows may go there."""
 
-    def say(self, text: str) -> None: ...
+    def step(self, done: int, total: int) -> None:
+        """Say how many of the steps are done."""
+
+    def say(self, text: str) -> None:
+        """Show a sentence."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Training:
         return -(-batch // self.ranks)
 
     def steps(self, total: int) -> Iterator[int]:
+        """Count the steps of a loop, and report each."""
         for step in range(total):
             yield step
             self.reporter.step(step + 1, total)
@@ -91,14 +98,15 @@ class Request:
     source: Rows | None = None  # real rows, one per row to make, for a method that needs them
 
     def uniforms(self) -> np.ndarray:
-        """Features × rows. Each row is uniform, and together they fill the cube evenly.
+        """Features × rows: uniform draws, independent between features but even along each.
 
-        That leaves less sampling noise in the output's marginals than independent draws would.
+        That leaves less sampling noise in each column than plain draws would. Steps of the golden
+        ratio cover the unit interval evenly, and shuffling each short run unlinks the features.
         """
-        features = len(self.layout.sizes)
-        steps = self.rng.permutation(np.sqrt(_primes(features)) % 1)
-        points = steps[:, None] * np.arange(self.size) + self.rng.random((features, 1))
-        return points - np.floor(points)
+        features, runs = len(self.layout.sizes), -(-self.size // SHUFFLED_RUN)
+        points = GOLDEN * np.arange(runs * SHUFFLED_RUN) + self.rng.random((features, 1))
+        by_run = (points - np.floor(points)).reshape(features, runs, SHUFFLED_RUN)
+        return self.rng.permuted(by_run, axis=2, out=by_run).reshape(features, -1)[:, : self.size]
 
     def classes(self) -> np.ndarray:
         """A class for each row, among those that can meet the conditions."""
@@ -110,13 +118,6 @@ class Request:
         return self.rng.choice(len(shares), self.size, p=shares / shares.sum())
 
 
-def _primes(count: int) -> np.ndarray:
-    prime = np.arange(20 * count + 20) > 1
-    for factor in range(2, int(len(prime) ** 0.5) + 1):
-        prime[factor * factor :: factor] = False
-    return np.flatnonzero(prime)[:count]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Traits:
     """What a method can do. The commands and the shared tests read this, and no method's name."""
@@ -126,6 +127,7 @@ class Traits:
     trains: Literal["from counts", "on devices"]
     exact_conditions: bool = False  # if not, its rows are filtered to meet them
     needs_source: bool = False  # whether it makes each row from a real one
+    learns_laws: bool = True  # if not, it is given every column, and only declared rules hold
     max_width: int = 4000  # the codes of all features, past which numbers get fewer bins
     sampling_options: tuple[str, ...] = ()  # those that may change after the fit
     # Refuses options that do not fit the columns' names and the target.

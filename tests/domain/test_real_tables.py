@@ -149,9 +149,7 @@ class TestStructure:
         ordinary = days[~np.isin(days, MARKERS)]
         assert set(MARKERS) <= set(days)
         outside = np.maximum(16_436 - ordinary, ordinary - 20_088)  # days beyond 2015 to 2024
-        if method in PRIVATE:
-            assert (outside > 365).mean() < 0.06
-        assert outside.max() <= (2000 if method in PRIVATE else 0)
+        assert outside.max() <= 0
 
     def test_t13_hours(self, method):
         for name in ("at", "clock"):
@@ -196,7 +194,7 @@ class TestStatistics:
         kept = (frame["has_loan"] == frame["loan_amt"].notna()) & (
             frame["has_loan"] == frame["loan_rate"].notna()
         )
-        assert kept.mean() > (0.98 if method == "autoregressive" else 0.95)
+        assert kept.mean() > 0.98
         assert [share(pc.is_nan(rows["ratio"])), rows["ratio"].null_count / N] == pytest.approx(
             [0.1, 0.1], abs=0.02
         )
@@ -210,10 +208,8 @@ class TestStatistics:
         assert (fee == 0).mean() == pytest.approx(0.85, abs=0.03)
         assert np.median(fee[fee > 0]) == pytest.approx(np.exp(3), rel=0.15)
         assert np.median(balance) == pytest.approx(np.median(real["balance"]), rel=0.15)
-        # The last 1% is about as many rows as the noise can hide.
-        top = 0.99 if method == "autoregressive" else 0.95
-        assert np.quantile(balance, top) == pytest.approx(
-            np.quantile(real["balance"], top), rel=0.3
+        assert np.quantile(balance, 0.99) == pytest.approx(
+            np.quantile(real["balance"], 0.99), rel=0.3
         )
         assert [share(pc.equal(rows["days"], code)) for code in (999, -1)] == pytest.approx(
             [0.7, 0.1], abs=0.03
@@ -226,7 +222,7 @@ class TestStatistics:
         frame = made("rare", method).to_pandas()
         means = frame.groupby("fraud")["amount"].mean()
         assert 0.0025 < frame["fraud"].mean() < 0.01
-        assert means[True] > (2 if method == "autoregressive" else 1.2) * means[False]
+        assert means[True] > 2 * means[False]
         assert fitted("rare", method).sample(1000, where={"fraud": True})["fraud"].sum() == 1000
 
     def test_t15_many_labels(self, method):

@@ -67,7 +67,7 @@ def test_twenty_rows_a_customer_stop_the_fit_under_any_name_and_type(name, spell
 @pytest.mark.parametrize("name", ["cif", "x"])
 @pytest.mark.parametrize("spelling", ["integer", "float", "code"])
 def test_an_id_that_does_not_repeat_passes(name, spelling):
-    assert check(payments(name, list(map(SPELLINGS[spelling], range(ROWS))))).spent > 0
+    assert check(payments(name, list(map(SPELLINGS[spelling], range(ROWS))))).accountant.spent > 0
 
 
 def test_customers_of_uneven_activity_are_found_among_many_columns():
@@ -75,7 +75,7 @@ def test_customers_of_uneven_activity_are_found_among_many_columns():
     others = {f"v{n}": rng.gamma(2, 10 * n + 1, ROWS).astype(int) for n in range(150)}
     ids = np.arange(1, ROWS).repeat(rng.geometric(0.15, ROWS - 1))[:ROWS]
     wide = check(pa.table(others))
-    assert wide.spent < 0.01 * wide.total  # no more than for a narrow table
+    assert wide.accountant.spent < 0.01 * wide.total  # no more than for a narrow table
     with pytest.raises(ConfigError, match="'x' repeat"):
         check(pa.table(others | {"x": ids}))
 
@@ -125,8 +125,8 @@ def test_what_many_people_share_is_not_taken_for_a_customer(name, values):
 
 def test_a_named_unit_or_a_method_without_epsilon_skips_the_check():
     table = payments("cif", OWNERS)
-    assert check(table, unit="row").spent == 0
-    assert check(table, unit="cif", max_rows_per_unit=3).spent == 0
+    assert check(table, unit="row").accountant.spent == 0
+    assert check(table, unit="cif", max_rows_per_unit=3).accountant.spent == 0
     assert check(table, method="tvae") is None
 
 

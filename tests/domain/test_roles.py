@@ -131,4 +131,8 @@ def test_dates_held_as_text_are_not_taken_for_a_customer():
     days = pd.date_range("2015-01-01", periods=2000).strftime("%Y-%m-%d").repeat(3)
     model = quick_fit(pd.DataFrame({"opened": days}))
     assert model.domain.replaced == {}
-    assert "'opened'" in model.notes[-1]
+    assert (
+        pd.to_datetime(model.sample(500)["opened"], format="%Y-%m-%d")
+        .dt.year.between(2015, 2020)
+        .all()
+    )

@@ -17,7 +17,7 @@ from synthlake.domain.table import Batch
 from synthlake.engines.local import LocalTable
 from synthlake.methods import privbayes
 from synthlake.methods.adsgan import network as adsgan
-from synthlake.methods.counting.measured import Level, Measurements
+from synthlake.methods.counting.measured import Measurements, Resolution
 from synthlake.methods.counting.mixture import Mixture
 from synthlake.methods.counting.pairs import count_pairs
 from synthlake.methods.dpgan import network as dpgan
@@ -127,11 +127,11 @@ def test_an_empty_batch_is_still_a_step():
 
 
 @pytest.mark.parametrize("rounds", [1, 6])
-def test_marginals_reads_the_table_three_times_whatever_the_rounds(rounds, monkeypatch):
+def test_marginals_reads_the_table_six_times_whatever_the_rounds(rounds, monkeypatch):
     passes, total = [], LocalTable.total
     monkeypatch.setattr(LocalTable, "total", lambda *args: passes.append(1) or total(*args))
     quick_fit(BANK, epsilon=5, options={"rounds": rounds})
-    assert len(passes) == 3
+    assert len(passes) == 6  # spellings, three for the columns, laws, and the marginals
 
 
 def test_privbayes_tables_are_bounded_however_large_the_budget():
@@ -184,7 +184,8 @@ def test_a_large_tables_domain_comes_from_a_sample_and_is_scaled_up(method, monk
         LocalTable, "total", lambda own, count: seen.append(own.count()) or total(own, count)
     )
     model = quick_fit(table, method, **{"epsilon": 3000} if method in PRIVATE else {})
-    assert seen[0] == seen[1] < 70_000
+    assert seen[1] == seen[2] < 70_000
+    assert max(seen[:-2]) < 160_000  # only the method reads all 400,000 rows
     assert model.domain.features[3].weights[:2] == pytest.approx(
         np.bincount(table["mortgage"]), rel=0.03
     )
@@ -196,10 +197,10 @@ def test_the_mixtures_pair_gradient_matches_finite_differences(encoded):
     singles = layout.class_shares[:, None] * layout.shares * 64
     measured, mixture = Measurements(layout, singles, 64, 1e9), Mixture(layout, singles, 3, rng)
     asked = [
-        (Level(layout, counts, bins, 3), *pair) for bins in (2, 8) for pair in ((0, 1), (1, 2))
+        (Resolution(layout, counts, bins, 3), *pair) for bins in (2, 8) for pair in ((0, 1), (1, 2))
     ]
     for level, left, right in asked:
-        measured.add(level, left, right, level.block(left, right), 64)
+        measured.add(level, left, right, level.marginal(left, right), 64)
 
     def loss():
         weights, tables = mixture.parameters()
@@ -210,7 +211,7 @@ def test_the_mixtures_pair_gradient_matches_finite_differences(encoded):
             )
             total += (
                 np.square(
-                    (weights[:, :, None] * one).mT @ other - level.block(left, right) / 64
+                    (weights[:, :, None] * one).mT @ other - level.marginal(left, right) / 64
                 ).sum()
                 / 2
             )

@@ -4,9 +4,11 @@ If the ledger is the only way from rows to model, the two models are identical. 
 charges are right, the extra unit moves what each mechanism was given by no more than it paid for.
 """
 
+import copy
 import json
 import math
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +16,7 @@ import pytest
 import torch
 
 from synthlake import methods
-from synthlake.discovery import discover
+from synthlake.discovery import discover, sparse
 from synthlake.discovery.probes.labels import LabelProbe
 from synthlake.discovery.probes.numbers import NumberProbe
 from synthlake.methods.pategan import network as pategan
@@ -42,6 +44,18 @@ def neighbours(extra_rows):
         "code": [*(f"k{n}" for n in range(size)), *["k0"] * extra_rows],
         "flag": [*(rng.random(size) < 0.3), *[True] * extra_rows],
     }
+    # Columns with laws, a spelling and a calendar. The extra unit breaks every one of them.
+    ordered = np.busday_offset("2020-01-01", rng.integers(700, size=size))
+    fee, town = rng.integers(50, size=size), rng.integers(4, size=size)
+    columns |= {
+        "ordered": [*ordered.astype(str), *["no date"] * extra_rows],
+        "shipped": [*(ordered + rng.integers(9, size=size)).tolist(), *[date.min] * extra_rows],
+        "fee": [*fee, *[-7] * extra_rows],
+        "total": [*(fee + columns["amount"][:size]), *[0.001] * extra_rows],
+        "town": [*(f"t{n}" for n in town), *["t0"] * extra_rows],
+        "county": [*(f"c{n // 2}" for n in town), *["c1"] * extra_rows],
+        "pension": [*np.where(town == 0, rng.integers(2, size=size), 0), *[1] * extra_rows],
+    }
     larger = pa.table(columns)
     return larger.slice(0, size), larger
 
@@ -60,34 +74,41 @@ def replay(method, tmp_path, rows_per_unit=1):
                     name,
                     taped(getattr(owner, name), place, tape, played if number else None),
                 )
-            model = quick_fit(table, method, epsilon=8, target="flag", options=options, **unit)
+            model = quick_fit(
+                table, method, epsilon=20 * rows_per_unit, target="flag", options=options, **unit
+            )
         model.save(tmp_path / str(number))
     assert len(played) == len(tape)
     for name in ("model.json", "weights.safetensors"):
         assert (tmp_path / "0" / name).read_bytes() == (tmp_path / "1" / name).read_bytes()
     moved = 0
-    for (mechanism, before, _), after in zip(tape, played, strict=True):
+    for (mechanism, before, paid, _), after in zip(tape, played, strict=True):
         if mechanism == "frequent" and len(before) != len(after):
             continue  # candidates differ; the thresholds' own test covers that
         assert before.shape == after.shape
+        moves = np.subtract(after, before, where=after != before, out=np.zeros(after.shape))
+        if mechanism == "monotone select":
+            assert moves.max() <= 0
         votes = (method, mechanism) == ("pategan", "release")
-        by_largest = votes or mechanism == "select"
-        shift = np.linalg.norm((after - before).ravel(), np.inf if by_largest else 2)
-        assert shift <= (1 if votes else rows_per_unit) * 1.01
+        shift = np.linalg.norm(moves.ravel(), np.inf if votes or "select" in mechanism else 2)
+        assert shift <= (1 if votes else paid or rows_per_unit) * 1.01
         moved += shift > 0
     assert moved > 5
+    return model
 
 
 def taped(original, place, tape, played):
     def call(self, *arguments, **named):
         result = original(self, *arguments, **named)
-        given = np.asarray(arguments[place]).astype(float)
+        given = torch.as_tensor(arguments[place]).cpu().numpy().astype(float)
         if played is None:
-            tape.append((original.__name__, given, result))
+            paid = self.accountant.charges[-1].sensitivity if isinstance(self, Ledger) else None
+            name = "monotone " * named.get("is_monotone", False) + original.__name__
+            tape.append((name, given, paid, copy.deepcopy(result)))
             return result
         played.append(given)
         assert len(played) <= len(tape)
-        return tape[len(played) - 1][2]
+        return tape[len(played) - 1][-1]
 
     return call
 
@@ -95,7 +116,11 @@ def taped(original, place, tape, played):
 @pytest.mark.parametrize("rows_per_unit", [1, 3])
 @pytest.mark.parametrize("method", PRIVATE)
 def test_rows_reach_the_model_only_through_paid_mechanisms(method, rows_per_unit, tmp_path):
-    replay(method, tmp_path, rows_per_unit)
+    model = replay(method, tmp_path, rows_per_unit)
+    assert {"ordered <= shipped", "town determines county"} <= set(model.laws)
+    steps = {charge["step"] for charge in model.ledger["charges"]}
+    assert steps >= {f"laws: {step}" for step in ("choosing", "lookups", "pairs", "exceptions")}
+    assert steps >= {f"domain: {step}" for step in ("rare cells", "calendar", "steps")}
 
 
 def after(owner, name, change):
@@ -106,13 +131,13 @@ def after(owner, name, change):
     return plant
 
 
-def raw_maximum(feature, probe, counted, allowance):
+def raw_maximum(feature, probe):
     return replace(
-        feature, high=np.r_[feature.high[:-1], probe.edges[np.flatnonzero(counted[0])[-1]]]
+        feature, high=np.r_[feature.high[:-1], probe.edges[np.flatnonzero(probe.fine)[-1]]]
     )
 
 
-def raw_categories(feature, probe, counted, allowance):
+def raw_categories(feature, probe):
     return replace(feature, values=probe.values[: len(feature.values)])
 
 
@@ -131,7 +156,7 @@ def student_sees_real_rows(patch):
     original = pategan.Teachers.vote
 
     def swap(teachers, queries, *rest):
-        queries[0] = teachers.means.mean(0)
+        queries[0] += teachers.means.mean(0)
         return original(teachers, queries, *rest)
 
     patch.setattr(pategan.Teachers, "vote", swap)
@@ -143,11 +168,17 @@ def row_in_all_teachers(teachers, data, *rest):
 
 
 PLANTED = {
-    "raw min/max": ("marginals", after(NumberProbe, "finish", raw_maximum)),
-    "raw category list": ("marginals", after(LabelProbe, "finish", raw_categories)),
+    "raw min/max": ("marginals", after(NumberProbe, "feature", raw_maximum)),
+    "raw category list": ("marginals", after(LabelProbe, "feature", raw_categories)),
     "exact row count": (
         "marginals",
-        after(discover, "_allowance", lambda a, _, rows, *__: replace(a, rows=float(rows))),
+        after(discover, "_noisy_rows", lambda noisy, _, rows: (float(rows), noisy[1])),
+    ),
+    "rare cells unclipped": (
+        "marginals",
+        lambda patch: patch.setattr(
+            sparse, "_scales", lambda events: np.ones((len(sparse.CAPS), len(events)))
+        ),
     ),
     "no clipping": (
         "dpgan",
@@ -183,7 +214,7 @@ def test_reported_epsilon_follows_from_the_noise_that_was_used(method):
         elif charge["mechanism"] == "exponential":
             divergence += order * used["epsilon"] ** 2 / 8
         else:
-            divergence += order * used.get("queries", 1) / (2 * used["sigma"] ** 2)
+            divergence += order * charge["sensitivity"] ** 2 / (2 * used["sigma"] ** 2)
     delta = 1e-6 - sum(charge["delta"] for charge in ledger["charges"])
     epsilon = divergence + math.log(1 - 1 / order) - math.log(delta * order) / (order - 1)
     assert 3.99 < epsilon <= ledger["epsilon"] * (1 + 1e-9)

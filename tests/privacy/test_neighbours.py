@@ -175,8 +175,9 @@ def objects(folder, odd, place):
 
 def arrow(folder, odd, place):
     columns = zip(*added(ROWS, odd, place), strict=True)
-    table = pa.table(list(map(list, columns)), schema=SCHEMA)
-    return table.replace_schema_metadata({"rows": str(len(table))})
+    about = {"rows": str(SIZE + (odd is not None))}
+    schema = pa.schema([field.with_metadata(about) for field in SCHEMA], about)
+    return pa.table(list(map(list, columns)), schema=schema)
 
 
 def dtypes(folder, odd, place):
@@ -235,6 +236,7 @@ class Tape:
             result = original(ledger, step, *arguments, **named)
             cells = arguments[0] if name == "frequent" else range(np.size(arguments[0]))
             exact = np.ravel(arguments[name == "frequent"]).astype(float)
+            exact /= ledger.accountant.charges[-1].sensitivity
             self.given.append((name, step, dict(zip(cells, exact, strict=True))))
             if len(self.given) > len(self.releases):
                 self.releases.append(result)
@@ -247,7 +249,9 @@ def assert_moved_by_one_row(before, after):
     assert [given[:2] for given in before] == [given[:2] for given in after]
     for (name, step, old), (_, _, new) in zip(before, after, strict=True):
         assert name == "frequent" or old.keys() == new.keys(), step
-        shifts = [new[cell] - old[cell] for cell in old.keys() & new.keys()]
+        shifts = [
+            new[cell] - old[cell] for cell in old.keys() & new.keys() if new[cell] != old[cell]
+        ]
         assert np.linalg.norm([0, *shifts], np.inf if name == "select" else 2) <= 1.01, step
 
 

@@ -51,9 +51,16 @@ class Recorder(Ledger):
         self.transcript.append(Release(step, (kept.copy(), noisy.copy())))
         return kept, noisy
 
-    def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
+    def select(
+        self,
+        step: str,
+        scores: np.ndarray,
+        rho: float,
+        per_row: float = 1,
+        is_monotone: bool = False,
+    ) -> int:
         """The exponential mechanism's choice, noted."""
-        choice = super().select(step, scores, rho, per_row)
+        choice = super().select(step, scores, rho, per_row, is_monotone)
         self.transcript.append(Release(step, choice))
         return choice
 
@@ -106,12 +113,19 @@ class Replayer(Ledger):
         )
         return kept.copy(), noisy.copy()
 
-    def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
+    def select(
+        self,
+        step: str,
+        scores: np.ndarray,
+        rho: float,
+        per_row: float = 1,
+        is_monotone: bool = False,
+    ) -> int:
         """The recorded choice, weighed by its chance under this table's scores."""
-        super().select(step, scores, rho, per_row)
+        super().select(step, scores, rho, per_row, is_monotone)
         choice = self._next(step)
         epsilon = self.accountant.charges[-1].details["epsilon"]
-        logits = scores * epsilon / (2 * per_row)
+        logits = scores * epsilon / ((2 - is_monotone) * per_row)
         self._note(
             logits[choice] - np.logaddexp.reduce(logits) if choice < len(scores) else -math.inf
         )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 LARGEST = np.iinfo(np.int64).max - 1  # leaves room for the edge after the last tick
+FINITE = np.float64(1e100).view(np.int64)  # the tick of a float whose square is still finite
+SATURATED = 9.19e18  # ticks; a float that would lie further out is taken for infinity
 MAX_PLACES = 6
 
 
@@ -20,6 +22,7 @@ class Axis:
     high: int = LARGEST
 
     def within(self, low: float, high: float) -> "Axis":
+        """The axis with its ticks clamped to these numbers."""
         first, last = self.ticks(np.array([low])), self.ticks(np.array([high]))
         if self.places is not None:  # rounding must not step outside
             first = first + (self.numbers(first) < low)
@@ -27,6 +30,7 @@ class Axis:
         return replace(self, low=int(first[0]), high=int(max(first[0], last[0])))
 
     def ticks(self, numbers: np.ndarray) -> np.ndarray:
+        """The nearest tick to each number. None may be NaN."""
         if self.places is None:
             floats = numbers.astype(np.float64, copy=False)
             bits = np.abs(floats).view(np.int64)
@@ -34,15 +38,36 @@ class Axis:
         elif numbers.dtype.kind == "i" and not self.places:
             ticks = numbers.astype(np.int64, copy=False)
         else:
-            limit = 9.2e18 / 10**self.places
+            limit = 1.001 * SATURATED / 10**self.places
             scaled = np.clip(numbers.astype(np.float64, copy=False), -limit, limit)
             ticks = np.rint(scaled * 10**self.places).astype(np.int64)
         return np.clip(ticks, self.low, self.high)
 
     def numbers(self, ticks: np.ndarray) -> np.ndarray:
+        """The number that each tick stands for."""
         if self.places is None:
             return np.copysign(np.abs(ticks).view(np.float64), ticks)
         return ticks / 10**self.places if self.places else ticks
+
+    def distances(self, ticks: np.ndarray, origin: np.ndarray | int) -> np.ndarray:
+        """How far each tick lies above an origin: in ticks, or without `places` in value."""
+        if self.places is None:
+            return self._finite(ticks) - self._finite(np.asarray(origin))
+        rough = ticks.astype(float) - origin  # which never overflows, but blurs large neighbours
+        return np.where(np.abs(rough) < 2**62, ticks - origin, rough)
+
+    def ticks_at(self, distances: np.ndarray, origin: int) -> np.ndarray:
+        """The way back from `distances`, as far as the axis goes."""
+        if self.places is None:
+            return self.ticks(self._finite(np.asarray(origin)) + distances)
+        steps = np.rint(distances.clip(-(2**62), 2**62)).astype(np.int64)
+        lowest, highest = (
+            max(min(end - int(origin), 2**62), -(2**62)) for end in (self.low, self.high)
+        )
+        return origin + steps.clip(lowest, highest)
+
+    def _finite(self, ticks: np.ndarray) -> np.ndarray:
+        return self.numbers(np.clip(ticks, -FINITE, FINITE))
 
     def octaves(self) -> np.ndarray:
         """The first tick of each cell of a fixed grid: zero, and every doubling on either side."""

@@ -9,21 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from synthlake.columns.axis import LARGEST, Axis
+from synthlake.columns.axis import LARGEST, SATURATED, Axis
 from synthlake.errors import ConfigError, DataError
 
 # A timestamp is learned as a day and a time of day, or opening hours would be lost in the bins.
 Part = Literal["label", "number", "day", "time"]
 
+DTYPE = b"pandas"  # the key of a field's metadata that holds the name of its pandas dtype
+ORDER = b"order"  # and the one that lists an ordered category's labels, as JSON
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether a type is one of Arrow's strings."""
     return bool(types.is_string(kind) or types.is_large_string(kind))
 
 
 def is_fractional(kind: pa.DataType, part: Part) -> bool:
+    """Whether a part can have decimal places."""
     return part == "time" or bool(types.is_floating(kind) or types.is_decimal(kind))
 
 
@@ -44,6 +48,7 @@ def _parts(kind: pa.DataType) -> tuple[Part, ...]:
 
 
 def require_supported(schema: pa.Schema) -> None:
+    """Raise one DataError that lists every column whose type cannot be synthesized."""
     if refused := [f"{field.name!r} ({field.type})" for field in schema if not parts(field.type)]:
         raise DataError(
             f"These columns have types that cannot be synthesized: {', '.join(refused)}. "
@@ -112,12 +117,16 @@ def column_from(
     if types.is_date32(kind):
         return pa.array(values.astype(np.int32), mask=null).view(kind)
     if types.is_floating(kind):
+        if axes[0].places is not None:  # infinities were clamped to the last ticks
+            values = np.where(np.abs(ticks[0]) >= SATURATED, np.copysign(np.inf, values), values)
         with np.errstate(over="ignore"):
             floats = np.where(special == 1, np.nan, values).astype(kind.to_pandas_dtype())
         return pa.array(floats, mask=special == 2)
     if types.is_decimal(kind) and axes[0].places is not None:
         whole = pa.array(ticks[0], mask=null).cast(pa.decimal128(38, 0))
         return whole.view(pa.decimal128(38, axes[0].places)).cast(kind)
+    if kind == pa.int64():  # the axis stops short of the type's ends, which are common markers
+        values = values + (values == LARGEST) - 2 * (values == -LARGEST)
     return pc.cast(pa.array(values, mask=null), kind, safe=False)
 
 

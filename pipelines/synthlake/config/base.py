@@ -20,6 +20,8 @@ TextType = Literal[
 
 
 class Settings(BaseModel):
+    """Frozen settings that refuse an unknown name, and suggest the right one."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True
     )
@@ -36,6 +38,7 @@ class Settings(BaseModel):
 
 
 def checked[S: Settings](kind: type[S], values: dict[str, Any]) -> S:
+    """Settings of a kind from plain values. Raises ConfigError for the first that is wrong."""
     try:
         return kind.model_validate(values)
     except ValidationError as error:
@@ -43,6 +46,7 @@ def checked[S: Settings](kind: type[S], values: dict[str, Any]) -> S:
 
 
 def explained(error: ValidationError, subject: str) -> ConfigError:
+    """The first of pydantic's errors, as a sentence about a setting or an option."""
     first = error.errors()[0]
     name = ".".join(str(part) for part in first["loc"])
     if first["type"] == "missing":
@@ -76,6 +80,8 @@ class CsvSettings(Settings):
 
 
 class CommandSettings(Settings):
+    """What every command takes."""
+
     csv: CsvSettings = CsvSettings()
     experiment: str | None = None
     quiet: bool = False

@@ -15,6 +15,8 @@ from synthlake.errors import ConfigError
 
 
 class FairSettings(Settings):
+    """The settings of the fair classifier."""
+
     protected: str
     transfer_to: str | None = None
     equalise: Literal["false_positives", "odds", "parity"] = "false_positives"
@@ -27,6 +29,7 @@ class FairSettings(Settings):
 
     @property
     def attributes(self) -> list[str]:
+        """The names of the protected columns."""
         return [name for name in (self.protected, self.transfer_to) if name]
 
     @model_validator(mode="after")
@@ -37,6 +40,8 @@ class FairSettings(Settings):
 
 
 class Study(Settings):
+    """The grid of the transfer experiment."""
+
     weights: Annotated[list[Positive], Field(min_length=1)] = [0.3, 1, 3]
     target_rows: Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)] = [
         50,
@@ -49,6 +54,8 @@ class Study(Settings):
 
 
 class FairnessSettings(FairSettings, CommandSettings):
+    """The settings of `synthlake fairness`."""
+
     source: str
     target: str
     columns: Annotated[list[str], Field(min_length=1)] | None = None

@@ -17,6 +17,8 @@ from synthlake.errors import ConfigError
 
 
 class ResampleSettings(Settings):
+    """The settings of a resampler."""
+
     target: str
     method: str = "smote"
     k: Annotated[int, Field(ge=1, le=100)] = 5
@@ -34,6 +36,7 @@ class ResampleSettings(Settings):
 
     @property
     def thresholds(self) -> tuple[float, float]:
+        """The values of a numeric target below and above which it is rare."""
         low, high = self.rare_below, self.rare_above
         return -math.inf if low is None else low, math.inf if high is None else high
 
@@ -51,6 +54,8 @@ class ResampleSettings(Settings):
 
 
 class RebalanceSettings(ResampleSettings, CommandSettings):
+    """The settings of `synthlake rebalance`."""
+
     source: str
     output: str | None = None  # the rows or, with `compare`, the scores
     overwrite: bool = False

@@ -23,6 +23,8 @@ MAX_ROWS = 10**10  # of one output: made-up ids are unique up to this many
 
 
 class BudgetSettings(Settings):
+    """Which stored budget a fit counts under."""
+
     name: str | None = None  # by default the source table's id, or one name for all files
     cap: Epsilon | None = None
     ledger: str | None = None  # a Delta table, by name or path
@@ -42,6 +44,8 @@ class TrainingSettings(Settings):
 
 
 class FitSettings(TableSettings):
+    """The settings of one fit."""
+
     method: str = "marginals"
     epsilon: Epsilon | None = None
     delta: Delta | None = None
@@ -53,10 +57,13 @@ class FitSettings(TableSettings):
 
     @property
     def unit_column(self) -> str | None:
+        """The customer column, or None if each row is a unit."""
         return None if self.unit == "row" else self.unit
 
 
 class Gate(Settings):
+    """The limits that a score must keep for a run to be released."""
+
     min: float | None = None
     max: float | None = None
 
@@ -68,20 +75,26 @@ class Gate(Settings):
 
 
 class ScoringSettings(Settings):
+    """How a synthetic table is scored."""
+
     target: str | None = None
     protected: str | None = None
     distance: Literal["standard", "entropy"] | dict[str, Annotated[float, Field(ge=0)]] = "standard"
 
 
 class OutputSettings(CommandSettings):
+    """What a command that writes a table takes."""
+
     output: Annotated[str, Field(min_length=1)]
     overwrite: bool = False
 
 
 class SynthesizeSettings(FitSettings, ScoringSettings, OutputSettings):
+    """The settings of `synthlake synthesize`."""
+
     source: Annotated[str, Field(min_length=1)]
     model: str | None = None  # by default beside an output path
-    holdout: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    holdout: Annotated[float, Field(ge=0, lt=1)] | None = None  # by default, what scoring needs
     rows: Annotated[int, Field(ge=1, le=MAX_ROWS)] | None = None
     filter: str | None = None
     gates: dict[str, Gate] = {}
@@ -90,6 +103,8 @@ class SynthesizeSettings(FitSettings, ScoringSettings, OutputSettings):
 
 
 class SampleSettings(OutputSettings):
+    """The settings of `synthlake sample`."""
+
     model: str
     rows: Annotated[int, Field(ge=0, le=MAX_ROWS)] | None = None
     seed: Seed | None = None  # by default a new one, so that more rows are other rows
@@ -100,6 +115,8 @@ class SampleSettings(OutputSettings):
 
 
 class EvaluateSettings(ScoringSettings, CommandSettings):
+    """The settings of `synthlake evaluate`."""
+
     train: str
     test: str
     synthetic: str
@@ -117,6 +134,8 @@ class Grid(Settings):
 
 
 class SweepSettings(TableSettings, ScoringSettings, OutputSettings):
+    """The settings of `synthlake sweep`."""
+
     source: str
     grids: Annotated[list[Grid], Field(min_length=1)]
     repeats: Annotated[int, Field(ge=1, le=1000)] = 3
@@ -136,6 +155,8 @@ class SweepSettings(TableSettings, ScoringSettings, OutputSettings):
 
 
 class ExportSettings(CommandSettings):
+    """The settings of `synthlake export`."""
+
     table: str
     folder: str
     format: Literal["csv", "parquet"] = "parquet"
@@ -143,6 +164,8 @@ class ExportSettings(CommandSettings):
 
 
 class BudgetCommandSettings(CommandSettings):
+    """The settings of `synthlake budget`."""
+
     budget: BudgetSettings = BudgetSettings()  # a cap here replaces the stored one
     source: str | None = None  # stands for the budget that its fits count under
     epsilon: Epsilon = DEFAULT_EPSILON  # of the fits to come
@@ -150,6 +173,8 @@ class BudgetCommandSettings(CommandSettings):
 
 
 class AuditSettings(CommandSettings):
+    """The settings of `synthlake audit`."""
+
     method: str = "marginals"
     epsilon: Epsilon = DEFAULT_EPSILON
     delta: Delta = DEFAULT_DELTA
@@ -159,12 +184,16 @@ class AuditSettings(CommandSettings):
 
 
 class InspectSettings(CommandSettings):
+    """The settings of `synthlake inspect`."""
+
     source: str
     write_config: str | None = None
     overwrite: bool = False
 
 
 class BenchmarkSettings(CommandSettings):
+    """The settings of `synthlake benchmark`."""
+
     datasets: list[str] | None = None
     methods: list[str] | None = None
     data: str | None = None
@@ -176,6 +205,8 @@ class BenchmarkSettings(CommandSettings):
 
 
 class DemoSettings(CommandSettings):
+    """The settings of `synthlake demo`."""
+
     folder: str = "out/demo"
     rows: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 50_000
     method: str = "marginals"

@@ -1,13 +1,20 @@
-"""From noisy counts to cells: which ranges hold rows, and how to cut them finer.
+"""Noisy histograms of a number, each finer than the last, and the estimate that they give together.
 
 Nothing here sees an exact count.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-FADE_PIECES = 8
+# How many standard deviations a count must stand above zero.
+FAR = 5.5  # anywhere: noise passes this in one empty cell of 50 million
+NEAR = 3.3  # beside cells that hold rows, where a mistake stretches the range by one cell
+SUSPECT = 1.5  # to be measured again
+RUNS = {1: NEAR, 2: 3.7, 3: 4.0, 5: 4.5, 8: 5.0}  # for so many cells beside them; each goes further
+WATCHED_CELLS = 4  # on either side of the rows, which are measured again whatever they showed
+CODE_WIDTH = 8  # whole numbers this close to zero are often codes, which must not be blended
 
 
 @dataclass(frozen=True)
@@ -16,24 +23,38 @@ class Histogram:
 
     starts: np.ndarray
     end: int  # the last tick
-    mass: np.ndarray
-    noise: np.ndarray
-    live: np.ndarray
+    mass: np.ndarray  # unbiased, and so negative in some cells
+    noise: np.ndarray  # infinite in a cell that was not measured
 
     @property
     def lasts(self) -> np.ndarray:
+        """The last tick of each cell."""
         return np.r_[self.starts[1:] - 1, self.end]
 
     @property
     def widths(self) -> np.ndarray:
-        return (self.lasts - self.starts).view(np.uint64) + 1.0  # may pass the signed range
+        """The ticks in each cell, as floats, since they may pass the signed range."""
+        return (self.lasts - self.starts).view(np.uint64) + 1.0
 
-    @property
-    def searched(self) -> np.ndarray:
-        """The live cells and their neighbours, which may hold a thin tail."""
-        return beside(self.live) | self.live
+    @cached_property
+    def occupied(self) -> np.ndarray:
+        """The cells that clearly hold rows: alone, in a thin run, or beside those that do."""
+        found = self.mass > FAR * self.noise
+        for width in RUNS:
+            found |= self._in_run(width, FAR, found, beside_only=False)
+        while True:
+            runs = [self._in_run(*run, found, beside_only=True) for run in RUNS.items()]
+            if not (more := np.any(runs, axis=0)).any():
+                return found
+            found |= more
 
-    def parent_of(self, ticks: np.ndarray) -> np.ndarray:
+    def watched(self, reach: int = WATCHED_CELLS) -> np.ndarray:
+        """The cells that are worth measuring again. Noise for the others would only take time."""
+        near = np.convolve(self.occupied, np.ones(2 * reach + 1))[reach:-reach] > 0
+        return near | (self.mass > SUSPECT * self.noise)
+
+    def cell_of(self, ticks: np.ndarray) -> np.ndarray:
+        """The cell that each tick lies in."""
         return np.searchsorted(self.starts, ticks, "right") - 1
 
     def cut(self, pieces: np.ndarray) -> np.ndarray:
@@ -44,97 +65,50 @@ class Histogram:
         steps = (place * (self.widths / pieces)[parent]).astype(np.int64)
         return np.unique(self.starts[parent] + steps)
 
+    def finer(self, grid: np.ndarray, heavy: np.ndarray, target: float) -> np.ndarray:
+        """Starts that cut full cells, at points of `grid`, into pieces of about `target` rows."""
+        occupied = self.occupied
+        pieces = np.where(occupied, np.rint(self.mass / target), 1)
+        # A full cell beside an empty one may hold the end of the values, which is worth finding.
+        ends = occupied & beside(~occupied) & (self.mass > target)
+        pieces = np.where(ends, np.maximum(pieces, 3), pieces)
+        codes = (self.widths <= CODE_WIDTH) & (self.mass > 2 * self.noise * self.widths)
+        cuts = self.cut(np.where(codes & occupied, self.widths, pieces))
+        cuts = grid[np.searchsorted(grid, cuts, "right") - 1]
+        return np.unique(np.r_[self.starts, cuts, heavy, heavy[heavy < self.end] + 1])
+
+    def refined(self, pieces: "Histogram") -> "Histogram":
+        """The least-squares estimate on `pieces`, which keep every cut of this histogram.
+
+        The pieces of a cell are all measured, or else the cell is uncut and keeps its estimate.
+        """
+        parent, measured = self.cell_of(pieces.starts), np.isfinite(pieces.noise)
+        if not self.noise.any():
+            return pieces
+        variance = np.where(measured, pieces.noise, 0) ** 2
+        missing = self.mass - np.bincount(parent, pieces.mass)
+        pull = variance / (self.noise**2 + np.bincount(parent, variance))[parent]
+        mass = np.where(measured, pieces.mass + pull * missing[parent], self.mass[parent])
+        noise = np.where(measured, np.sqrt(variance * (1 - pull)), self.noise[parent])
+        return Histogram(pieces.starts, self.end, mass, noise)
+
+    def _in_run(self, width: int, clear: float, found: np.ndarray, beside_only: bool) -> np.ndarray:
+        """The cells of each run of `width` cells, none found yet, whose sum stands out."""
+        if width > len(found):
+            return np.zeros(len(found), bool)
+
+        def sums(values: np.ndarray) -> np.ndarray:
+            return np.convolve(values, np.ones(width), "valid")
+
+        passes = (sums(self.mass) > clear * np.sqrt(sums(self.noise**2))) & (sums(found) == 0)
+        if beside_only:
+            passes &= sums(beside(found)) > 0
+        # Stray mass far out would swamp a mean, so a run must show rows in both of its end cells.
+        shows = self.mass > self.noise
+        passes &= shows[: len(passes)] & shows[width - 1 :]
+        return np.convolve(passes, np.ones(width)) > 0
+
 
 def beside(mask: np.ndarray) -> np.ndarray:
+    """Which cells have a neighbour in the mask."""
     return np.r_[False, mask[:-1]] | np.r_[mask[1:], False]
-
-
-def occupied(starts: np.ndarray, noisy: np.ndarray, sigma: float) -> np.ndarray:
-    """The octaves that clearly hold rows, alone or as a run that is thin throughout."""
-    live = noisy > 4 * sigma
-    for width in (2, 4, 8):
-        if width > len(noisy):
-            break
-        rest = np.where(live, 0, noisy)
-        sums = np.convolve(rest, np.ones(width), "valid")
-        for first in np.flatnonzero(sums > 4 * sigma * np.sqrt(width)):
-            window = np.arange(first, first + width)
-            # Stray mass far out would swamp a mean, so a run stops at its last clear octave.
-            clear = np.abs(starts[window][rest[window] > 2 * sigma])
-            live[window] |= np.abs(starts[window]) <= clear.max(initial=-1)
-    return live
-
-
-def plan_cells(
-    parents: Histogram, grid: np.ndarray, heavy: np.ndarray, target: float
-) -> np.ndarray:
-    """Cut live cells, at points of `grid`, into pieces of about `target` rows."""
-    pieces = np.where(parents.live, np.rint(parents.mass / target), 1)
-    # A full cell beside an empty one may hold the end of the values, which is worth finding.
-    ends = parents.live & beside(~parents.live) & (parents.mass > target)
-    pieces = np.where(ends, np.maximum(pieces, 3), pieces)
-    # Small whole numbers are often codes, which must not be blended.
-    codes = (parents.widths <= 8) & (parents.mass > 2 * parents.noise * parents.widths)
-    cuts = parents.cut(np.where(codes & parents.live, parents.widths, pieces))
-    cuts = grid[np.searchsorted(grid, cuts, "right") - 1]
-    searched = parents.searched
-    bounds = parents.starts[searched | beside(searched)]
-    cuts = np.r_[parents.starts[0], bounds, cuts[searched[parents.parent_of(cuts)]]]
-    return np.unique(np.r_[cuts, heavy, heavy[heavy < parents.end] + 1])
-
-
-def settle(
-    parents: Histogram, starts: np.ndarray, noisy: np.ndarray, sigma: float, heavy: np.ndarray
-) -> Histogram:
-    """Combine the pieces' counts with their parents', and drop the pieces that look empty.
-
-    The parents' mass leaves out the heavy values, which are cells of their own.
-    """
-    parent, is_heavy = parents.parent_of(starts), np.isin(starts, heavy)
-    cells = Histogram(starts, parents.end, noisy, np.full(len(starts), sigma), noisy > 0)
-    if not sigma:
-        return cells
-    free = parents.searched[parent] & ~is_heavy
-    size = len(parents.starts)
-    pieces, measured = np.bincount(parent, free, size), np.bincount(parent, noisy * free, size)
-    pull = sigma**2 / (parents.noise**2 + pieces * sigma**2)
-    mass = noisy + free * (pull * (parents.mass - measured))[parent]
-    noise = sigma * np.sqrt(1 - free * pull[parent])
-
-    # A run of live parents stands only if this second, independent look confirms it.
-    believed = parents.live[parent] & free
-    run = np.cumsum(np.r_[True, np.diff(parents.live[parent])])
-    seen, asked = np.bincount(run, noisy * believed), np.bincount(run, believed)
-    believed &= (seen > 2 * sigma * np.sqrt(asked))[run] | (noisy > 4 * sigma)
-
-    expected = parents.mass[parent] * cells.widths / parents.widths[parent]
-    strong = believed & (mass > 3 * noise)
-    thin = believed & (expected < 4 * sigma) & (mass > 0.5 * noise)
-    tail = free & beside(strong) & (mass > np.where(believed, 1.5, 2.5) * noise)
-    live = strong | thin | tail | (free & (noisy > 4.5 * sigma)) | is_heavy
-    return Histogram(starts, parents.end, np.where(live, np.maximum(mass, 1), 0), noise, live)
-
-
-def taper(cells: Histogram) -> Histogram:
-    """Let a wide, thin cell at the end of a run fade out rather than stay level.
-
-    Otherwise the last octave of ages, 64 to 127, would hold as many 120s as 65s.
-    """
-    density = cells.mass / cells.widths
-    starts, mass = np.split(cells.starts, len(density)), np.split(cells.mass, len(density))
-    padded = np.r_[0, density, 0]
-    for cell in np.flatnonzero(cells.live & (cells.widths >= FADE_PIECES)):
-        before, after = padded[cell], padded[cell + 2]
-        inner = cell - 1 if before else cell + 1
-        if (before > 0) == (after > 0) or max(before, after) < 2 * density[cell]:
-            continue
-        # It falls from the neighbour's density at the rate that leaves the cell its mass.
-        rate = min(density[inner] / density[cell], 10 if cells.widths[inner] > 1 else 3)
-        edges = np.linspace(0, 1, FADE_PIECES + 1)
-        shares = -np.diff(np.exp(-rate * edges))
-        shares = np.where(shares > 0.01 * shares[0], shares, 0)
-        starts[cell] = starts[cell] + (edges[:-1] * cells.widths[cell]).astype(np.int64)
-        mass[cell] = mass[cell] * shares[:: 1 if before else -1] / shares.sum()
-    noise = np.repeat(cells.noise, [len(pieces) for pieces in mass])
-    joined = np.concatenate(mass)
-    return Histogram(np.concatenate(starts), cells.end, joined, noise, joined > 0)

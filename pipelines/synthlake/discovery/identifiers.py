@@ -76,6 +76,7 @@ def _by_evidence(name: str, schema: pa.Schema, feature: Feature) -> Feature:
             feature,
             values=feature.values.filter(safe),
             weights=weights,
+            noise=feature.noise[np.r_[safe, True, True]],
             codes=np.arange(len(weights)),
         )
         role = roles.of_labels(name, feature)
@@ -87,7 +88,11 @@ def _by_evidence(name: str, schema: pa.Schema, feature: Feature) -> Feature:
 def _fresh(feature: Feature, role: Role) -> Fresh:
     weights = np.array([feature.weights[:-1].sum(), feature.weights[-1]])
     return Fresh(
-        column=feature.column, weights=weights, sigma=feature.sigma, codes=np.arange(2), role=role
+        column=feature.column,
+        weights=weights,
+        noise=feature.noise[-2:],
+        codes=np.arange(2),
+        role=role,
     )
 
 

@@ -16,6 +16,8 @@ from synthlake.discovery import roles
 
 
 class Hint(Enum):
+    """How strongly a column's name says that it holds a customer's key."""
+
     CUSTOMER = auto()  # said to identify a customer, or something that one holds
     KEY = auto()  # said to identify something
     NONE = auto()  # only its values can tell

@@ -60,6 +60,7 @@ class Tally:
 
     @staticmethod
     def of(keys: np.ndarray, counts: np.ndarray) -> "Tally":
+        """The tally of keys that may repeat, each with a count."""
         distinct, place = np.unique(keys, return_inverse=True)
         return Tally(distinct, np.bincount(place, counts, len(distinct)))
 

@@ -80,6 +80,15 @@ ATTRIBUTES = (
     rf"(^|_)({QUANTITIES}|{GROUPS})(s|es|id|no|code)?\d*(_|$)"
     r"|額|残高|価格|年収|数量|日付|年月|日時|支店|店番|店舗|郵便番号|商品|職業|業種"
 )
+CODES = (
+    r"(.*_)?(code|cd|mcc|zip|zipcode|postcode|branch|sector|industry|type|category|status)"
+    rf"|(.*_)?({GROUPS})_?(id|no|code)|.*(コード|区分|店番)"
+)
+# As in `has_phone_number`, `num_cards` or `balance_on_card`, which hold no phone or card.
+FLAG_OR_AMOUNT = (
+    r"^(has|have|is|was|can|with|no|n|num|number_of|count|avg|total)_(?!id$|key$)"
+    r"|(^|_)(amount|amt|balance|bal|spend|spent|fee|limit|debt|paid|income)s?_(on|of|per|by|in|via)_"
+)
 
 
 def words_of(name: str) -> str:
@@ -92,15 +101,22 @@ def names_an_attribute(name: str) -> bool:
     return bool(re.search(ATTRIBUTES, words_of(name)))
 
 
+def names_a_code(name: str) -> bool:
+    """Whether a name is that of a code, such as a branch's, whose number is not a quantity."""
+    return bool(re.fullmatch(CODES, words_of(name)))
+
+
 def by_name(name: str, kind: pa.DataType, table: dict[Role, str]) -> Role | None:
-    if not can_replace(kind):
-        return None
+    """The role that one of the tables of names above gives a column, if any."""
     words = words_of(name)
+    if not can_replace(kind) or re.search(FLAG_OR_AMOUNT, words):
+        return None
     role = next((role for role, pattern in table.items() if re.fullmatch(pattern, words)), None)
     return role if types.is_text(kind) or role in ("id", "account", "phone") else None
 
 
 def can_replace(kind: pa.DataType) -> bool:
+    """Whether values of this type can be made up."""
     return types.is_text(kind) or types.parts(kind) == ("number",)
 
 
@@ -124,6 +140,7 @@ def of_labels(name: str, feature: Labels) -> Role | None:
 
 
 def of_numbers(name: str, kind: pa.DataType, feature: Numbers) -> Role | None:
+    """The role that a numeric column's name and released histogram give it, if any."""
     weights = feature.weights[:-2]
     if feature.part != "number" or feature.axis.places != 0 or not weights.any():
         return None
@@ -135,7 +152,7 @@ def of_numbers(name: str, kind: pa.DataType, feature: Numbers) -> Role | None:
     if likely == "id":
         return likely if exact < 0.9 or len(weights) > 200 or high >= 1e6 else None
     if likely:
-        return likely if high >= 1e5 else None
+        return likely if high >= 1e5 and not re.search(MONEY, name.lower()) else None
     # With no hint in the name: many numbers of one great length, which are no clock's.
     clock = any(scale <= low and high <= 2.2 * scale for scale in (1e9, 1e12, 1e15, 1e18))
     if low >= 1e9 and high < 10 * low and not clock and not re.search(MONEY, name.lower()):

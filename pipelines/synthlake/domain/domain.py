@@ -1,17 +1,20 @@
 """A table's schema and features: encodes Arrow batches to codes, and decodes them again."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
-from synthlake.columns import types
+from synthlake.columns import spellings, types
 from synthlake.config import Rule
 from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
+from synthlake.domain.laws import Derivation, Gap, Law
 from synthlake.domain.layout import Layout, Rows, group_by_weight, group_in_order
 from synthlake.domain.modes import Modes, with_modes
+from synthlake.domain.sheet import Sheet
 from synthlake.domain.table import Batch, Table
 
 WIDE = 32  # from this many numeric features on, their mixtures are fitted in parallel
@@ -21,13 +24,58 @@ NUMERIC_CLASSES = 4
 
 @dataclass(frozen=True)
 class Domain:
-    schema: pa.Schema
-    features: tuple[Feature, ...]
+    """All that is known of a table before a method sees it."""
+
+    schema: pa.Schema  # of the source and of the output
+    features: tuple[Feature, ...]  # of the columns of `modelled`
     rows: float  # noisy, where there is an ε
     notes: tuple[str, ...] = ()
     target: str | None = None
     rules: tuple[Rule, ...] = ()
     locale: str = "en_US"
+    spellings: Mapping[str, str] = field(default_factory=dict)  # of dates in other types
+    laws: tuple[Law, ...] = ()  # those that were learned, and the derivations of declared rules
+    exempt_classes: tuple[int, ...] = ()  # cells of the target that learned constraints do not bind
+
+    @cached_property
+    def plain(self) -> pa.Schema:
+        """The schema once dates are read from their spellings. Laws and rules work in this one."""
+        return spellings.read_schema(self.schema, self.spellings)
+
+    @cached_property
+    def modelled(self) -> pa.Schema:
+        """`plain`, and then a column for each gap."""
+        return pa.schema([*self.plain, *((gap.name, pa.int64()) for gap in self.gaps)])
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """The laws that add a column for methods to model."""
+        return [law for law in self.laws if isinstance(law, Gap)]
+
+    @cached_property
+    def by_column(self) -> dict[str, list[Feature]]:
+        """The features of each modelled column."""
+        found: dict[str, list[Feature]] = {}
+        for feature in self.features:
+            found.setdefault(self.modelled.field(feature.column).name, []).append(feature)
+        return found
+
+    def read(self, batch: Batch) -> list[pa.Array]:
+        """A batch of the source as the columns of `modelled`."""
+        columns = dict(zip(self.schema.names, batch.columns, strict=True))
+        for name, spelling in self.spellings.items():
+            columns[name] = spellings.read(columns[name], spelling)
+        return [
+            *columns.values(),
+            *(gap.measure(Sheet(columns, self.by_column)) for gap in self.gaps),
+        ]
+
+    def written(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Rows of `plain` in the source's own schema."""
+        columns = dict(zip(self.schema.names, rows.columns, strict=True))
+        for name, spelling in self.spellings.items():
+            columns[name] = spellings.written(columns[name], spelling, self.schema.field(name).type)
+        return pa.record_batch(list(columns.values()), schema=self.schema)
 
     @property
     def replaced(self) -> dict[str, str]:
@@ -38,7 +86,9 @@ class Domain:
         """Group cells into codes, fewer per feature if the table would be too wide."""
         while True:
             features = tuple(
-                feature.binned(bins, least * (index != self._target_feature))
+                replace(feature, codes=np.zeros_like(feature.codes))
+                if self._is_derived(feature)
+                else feature.binned(bins, least * (index != self._target_feature))
                 for index, feature in enumerate(self.features)
             )
             if bins <= 2 or sum(feature.size for feature in features) <= max_width:
@@ -46,10 +96,13 @@ class Domain:
             bins = bins * 3 // 4
 
     def with_modes(self, encoding: str, table: Table) -> "Domain":
+        """With each number under mode-specific normalisation. It reads no row of `table`."""
         numeric = {
             index: feature
             for index, feature in enumerate(self.features)
-            if isinstance(feature, Numbers) and index != self._target_feature
+            if isinstance(feature, Numbers)
+            and index != self._target_feature
+            and not self._is_derived(feature)
         }
         fit, items = partial(with_modes, encoding=encoding), list(numeric.values())
         fitted = table.map(fit, items) if len(items) >= WIDE else map(fit, items)
@@ -59,8 +112,15 @@ class Domain:
         )
 
     def features_of(self, name: str) -> list[int]:
-        column = self.schema.get_field_index(name)
+        """The places of a column's features."""
+        column = self.modelled.get_field_index(name)
         return [index for index, feature in enumerate(self.features) if feature.column == column]
+
+    def _is_derived(self, feature: Feature) -> bool:
+        """A derived column has one code, so a method spends nothing on it."""
+        name = self.modelled.field(feature.column).name
+        derived = (law.column for law in self.laws if isinstance(law, Derivation))
+        return name in derived and name != self.target
 
     @property
     def _target_feature(self) -> int | None:
@@ -68,16 +128,16 @@ class Domain:
 
     @cached_property
     def layout(self) -> Layout:
+        """What a method is told of the table."""
         features, target = self.features, self._target_feature
-        cells = [np.bincount(f.codes, f.weights > 0, f.size).clip(1) for f in features]
         return Layout(
             rows=self.rows,
-            names=tuple(self.schema.names[feature.column] for feature in features),
+            names=tuple(self.modelled.field(feature.column).name for feature in features),
             sizes=np.array([feature.size for feature in features]),
             ordered=np.array([feature.ordered for feature in features]),
             counts=np.concatenate([feature.counts for feature in features]),
-            noise=np.concatenate(
-                [f.sigma * np.sqrt(count) for f, count in zip(features, cells, strict=True)]
+            noise=np.sqrt(
+                np.concatenate([np.bincount(f.codes, f.noise**2, f.size) for f in features])
             ),
             positions=np.concatenate([_positions(feature) for feature in features]),
             with_offset=np.flatnonzero([isinstance(feature, Modes) for feature in features]),
@@ -88,9 +148,9 @@ class Domain:
     def encode(self, batch: Batch) -> Rows:
         """Each row's codes."""
         codes = np.empty((len(batch), len(self.features)), np.int16, order="F")
-        offsets = []
+        columns, offsets = self.read(batch), []
         for index, feature in enumerate(self.features):
-            column = batch.column(feature.column)
+            column = columns[feature.column]
             if isinstance(feature, Modes):
                 codes[:, index], offset = feature.encode(column)
                 offsets.append(offset)
@@ -100,14 +160,15 @@ class Domain:
         return Rows(codes, within_modes, batch.units)
 
     def decode(self, rows: Rows, rng: np.random.Generator) -> pa.RecordBatch:
+        """Values for the codes, in the schema `modelled`. Derived columns get placeholders."""
         with_offset = [i for i, feature in enumerate(self.features) if isinstance(feature, Modes)]
         offsets = dict(zip(with_offset, rows.offsets.T, strict=True))
         columns = []
-        for field in self.schema:
-            indexes = self.features_of(field.name)
+        for column in self.modelled:
+            indexes = self.features_of(column.name)
             first = self.features[indexes[0]]
             if isinstance(first, Fresh):
-                columns.append(first.decode(rows.codes[:, indexes[0]], field.type, rng))
+                columns.append(first.decode(rows.codes[:, indexes[0]], column.type, rng))
                 continue
             if isinstance(first, Labels):
                 columns.append(first.decode(rows.codes[:, indexes[0]], rng))
@@ -122,8 +183,8 @@ class Domain:
                 axes.append(feature.axis)
                 ticks.append(drawn)
                 special.append(missing)
-            columns.append(types.column_from(field.type, axes, ticks, special[0]))
-        return pa.record_batch(columns, schema=self.schema)
+            columns.append(types.column_from(column.type, axes, ticks, special[0]))
+        return pa.record_batch(columns, schema=self.modelled)
 
 
 def _without_nulls(feature: Numbers, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

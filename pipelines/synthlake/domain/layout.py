@@ -30,10 +30,12 @@ class Rows:
 
     @staticmethod
     def of(codes: np.ndarray) -> "Rows":
+        """Rows that have codes alone."""
         return Rows(codes, np.empty((len(codes), 0), np.float32))
 
     @staticmethod
     def join(parts: list["Rows"]) -> "Rows":
+        """The rows of several parts, one after another."""
         units = [part.units for part in parts if part.units is not None]
         return Rows(
             np.concatenate([part.codes for part in parts]),
@@ -59,6 +61,7 @@ class Layout:
 
     @property
     def width(self) -> int:
+        """The number of codes of all features."""
         return int(self.sizes.sum())
 
     @property
@@ -68,6 +71,7 @@ class Layout:
 
     @cached_property
     def starts(self) -> np.ndarray:
+        """Where each feature begins in a flat array."""
         return np.cumsum(self.sizes) - self.sizes
 
     @cached_property
@@ -76,6 +80,7 @@ class Layout:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     def span(self, feature: int) -> slice:
+        """A feature's part of a flat array."""
         return slice(self.starts[feature], self.starts[feature] + self.sizes[feature])
 
     @cached_property
@@ -86,6 +91,7 @@ class Layout:
 
     @cached_property
     def class_shares(self) -> np.ndarray:
+        """Each class's share of the rows."""
         if self.target is None:
             return np.ones(1)
         return np.bincount(self.classes, self.shares[self.span(self.target)])
@@ -99,6 +105,7 @@ class Layout:
         return allowed
 
     def class_of(self, codes: np.ndarray) -> np.ndarray:
+        """The class of each row of codes."""
         if self.target is None:
             return np.zeros(len(codes), np.int64)
         return self.classes[codes[:, self.target]]

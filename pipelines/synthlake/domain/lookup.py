@@ -6,6 +6,8 @@ SLOTS = 2**13
 
 
 class Lookup:
+    """Sorted edges, with a table of equal slots over them."""
+
     def __init__(self, edges: np.ndarray) -> None:
         # Between whole numbers, a border lies just above the edge, in a slot that no value has.
         self._edges, borders = edges, edges + 0.5 * (edges.dtype.kind == "i")
@@ -15,6 +17,7 @@ class Lookup:
         self._table = np.where(held, -1, np.cumsum(held)).astype(np.int32)
 
     def find(self, values: np.ndarray) -> np.ndarray:
+        """For each value, how many edges lie below it."""
         found = self._table[self._slots(values)].astype(np.intp)
         unsure = np.flatnonzero(found < 0)
         found[unsure] = np.searchsorted(self._edges, values[unsure])

@@ -14,6 +14,7 @@ from synthlake.domain.features import Numbers
 
 POINTS = 1000
 HEAVY = 0.05  # a single value with this share keeps a code of its own
+MONTH = 31  # days, within which every calendar has one
 REACH = 4  # an offset of 1 is this many standard deviations
 
 
@@ -40,6 +41,7 @@ class Modes(Numbers):
         return counts
 
     def encode(self, column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's code, and its offset within the mode."""
         cells, ticks = self.locate(column)
         codes = self.codes[cells]
         ticks = np.clip(ticks, self.low[0], self.high[-1])
@@ -65,6 +67,11 @@ class Modes(Numbers):
         shared = np.flatnonzero(self.codes[:-2] == 0)
         cells[in_mode] = shared[np.searchsorted(self.high[shared[:-1]], ticks[in_mode])]
         ticks = np.clip(ticks, np.r_[self.low, 0, 0][cells], np.r_[self.high, 0, 0][cells])
+        if self.step > 1 or (self.calendar != 1).any():  # move to a value that the column can hold
+            reach = self.step if self.step > 1 else MONTH
+            low = np.maximum(ticks - reach // 2, np.r_[self.low, 0, 0][cells])
+            high = np.minimum(ticks + reach // 2, np.r_[self.high, 0, 0][cells])
+            ticks = self.draw_ticks(low, high, rng.random(len(cells)))
         return ticks, np.maximum(cells - len(self.low) + 1, 0)
 
 

@@ -1,5 +1,6 @@
 """pandas DataFrames to Arrow and back, with their dtypes kept."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from synthlake.engines import objects
 from synthlake.errors import DataError
 
 # Only the dtype's name is kept. pandas's own Arrow metadata holds the row count.
-DTYPE = b"pandas"
+DTYPE, ORDER = types.DTYPE, types.ORDER
 NUMBERED = b"numbered"  # the column's name was an integer, or with the value "bool" a boolean
 MIXED = b"mixed"  # the column's objects were numbers of several kinds
 
@@ -31,6 +32,9 @@ def to_arrow(frame: pd.DataFrame, own_places: bool = True) -> pa.Table:
             column = column.cast(pa.string())
         holds_null = not (isinstance(series.dtype, np.dtype) and series.dtype.kind in "iub")
         about = {DTYPE: _name(series.dtype)} | ({MIXED: ""} if mixed else {})
+        if getattr(series.dtype, "ordered", False):
+            labels, _ = _array(series.dtype.categories.to_series().astype(series.dtype), own_places)
+            about[ORDER] = json.dumps(labels.cast(pa.string()).to_pylist())
         if isinstance(name, int | np.integer | np.bool_):
             about[NUMBERED] = "bool" if isinstance(name, bool | np.bool_) else ""
         fields.append(pa.field(str(name), column.type, holds_null, about))
@@ -137,5 +141,9 @@ def _series(field: pa.Field, column: pa.ChunkedArray) -> pd.Series | np.ndarray:
         series = column.to_pandas(types_mapper=lambda _: nullable)
     else:
         series = column.to_pandas()
+    if order := (field.metadata or {}).get(ORDER):
+        labels = pa.array(json.loads(order), pa.string()).cast(field.type).to_pandas()
+        others = series[~series.isin(labels)].dropna().drop_duplicates().sort_values()
+        return series.astype(pd.CategoricalDtype([*labels, *others], ordered=True))
     keep = name in ("", "str") or pa.types.is_timestamp(field.type)
     return series if keep else series.astype(name)

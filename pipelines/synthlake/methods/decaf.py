@@ -43,6 +43,7 @@ def check(options: Options, names: list[str], target: str | None) -> None:
 
 TRAITS = Traits(
     private=False,
+    learns_laws=False,
     trains="on devices",
     sampling_options=("fairness", "protected", "allowed"),
     check=check,

@@ -10,9 +10,10 @@ import numpy as np
 from synthlake.config import TrainingSettings
 from synthlake.contract import WINDOW_CELLS, Reporter, Training, Weights
 from synthlake.discovery.discover import discover
+from synthlake.discovery.laws.deriving import with_laws
 from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Layout
-from synthlake.domain.table import Batch
+from synthlake.domain.table import Batch, Converted
 from synthlake.engines.engine import Engine, Launch, at_most, threads_for
 from synthlake.errors import DataError
 from synthlake.model.model import Model
@@ -20,6 +21,7 @@ from synthlake.model.plan import Plan
 from synthlake.privacy.ledger import Ledger
 from synthlake.privacy.mechanisms import NoGuarantee
 from synthlake.progress import Progress
+from synthlake.sampling.rules import Rules
 
 MOST_ROWS_PER_PROCESS = 200_000_000
 FEWEST_ROWS_PER_PROCESS = 100
@@ -29,8 +31,7 @@ def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) ->
     """Learn a model of a prepared table. `Fitting` prepares it, and is the way to call this."""
     settings, method, options = plan.settings, plan.method, plan.options
     with progress.phase("domain"):
-        domain = discover(table, ledger or NoGuarantee(), plan.declared, settings.target)
-        domain = replace(domain, rules=tuple(settings.rules), locale=settings.locale)
+        domain = _domain(table, plan, ledger)
         domain = _binned(domain, options.bins, method.TRAITS.max_width, ledger)
         if (encoding := getattr(options, "encoding", "bins")) != "bins":
             domain = domain.with_modes(encoding, table)
@@ -39,6 +40,30 @@ def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) ->
         weights = method.fit(job, options)
     record = ledger.record() | {"unit": settings.unit_column} if ledger else None
     return Model(settings.method, options, domain, weights, record)
+
+
+def count_breaches(table: Engine, domain: Domain) -> dict[str, int]:
+    """How many real rows break each declared rule. It is exact, so it stays inside."""
+    if not domain.rules:
+        return {}
+    count = partial(Rules(domain.rules).count_breaches, domain.modelled.names)
+    rows = Converted(table, domain.modelled, domain.read).total(count)
+    return dict(zip(map(str, domain.rules), rows.tolist(), strict=True))
+
+
+def _domain(table: Engine, plan: Plan, ledger: Ledger | None) -> Domain:
+    """The columns' domains, and then the laws between them."""
+    settings, mechanisms = plan.settings, ledger or NoGuarantee()
+    ruled = {name for rule in settings.rules for name in rule.columns}
+    domain = discover(table, mechanisms, plan.declared, settings.target, ruled)
+    domain = replace(domain, rules=tuple(settings.rules), locale=settings.locale)
+    learns = settings.laws and plan.method.TRAITS.learns_laws
+    domain = with_laws(table, domain, mechanisms, learns, settings.without_laws)
+    if ledger:
+        return domain
+    breaches = count_breaches(table, domain).items()
+    notes = [f"{rows:,} source rows break the rule: {rule}." for rule, rows in breaches if rows]
+    return replace(domain, notes=(*domain.notes, *notes))
 
 
 def _binned(domain: Domain, bins: int, aim: int, ledger: Ledger | None) -> Domain:
@@ -58,6 +83,8 @@ def _binned(domain: Domain, bins: int, aim: int, ledger: Ledger | None) -> Domai
 
 @dataclass
 class TableJob:
+    """A `Job` on a table of either engine."""
+
     _table: Engine
     _domain: Domain
     _ledger: Ledger | None

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from synthlake.discovery.repeats import require_one_row_each
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.tables import as_table
@@ -10,7 +12,12 @@ from synthlake.model.fit import fit
 from synthlake.model.model import Model
 from synthlake.model.plan import Plan
 from synthlake.privacy.ledger import Ledger
+from synthlake.privacy.mechanisms import NoGuarantee
 from synthlake.progress import Progress
+
+SCORED_ROWS = 5000  # which give an AUC to about 0.01 if a tenth are of the rarer class
+LEAST_HOLDOUT, MOST_HOLDOUT = 0.1, 0.3  # the first keeps a large table's rare class in the scores
+COUNT_SHARE = 0.0005  # of the budget, for a rough row count
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,7 @@ class Holdout:
 
     table: Engine
     ledger: Ledger | None
+    share: float
 
 
 @dataclass(frozen=True)
@@ -47,14 +55,24 @@ class Fitting:
             require_one_row_each(self.unchecked, self.ledger, self.plan.declared)
         return replace(self, unchecked=None)
 
-    def holding_out(self, share: float) -> tuple[Self, Holdout]:
+    def holding_out(self, share: float | None) -> tuple[Self, Holdout]:
         """The fit on the other units, and a holdout that takes each with chance `share`."""
         checked = self.with_unit_checked()  # which reads all rows, so it comes before the branch
+        share = self._share_to_score() if share is None else share
         train, held = self.table.split(share)
         ledger = self.ledger.branch("holdout") if self.ledger and share else None
-        return replace(checked, table=train), Holdout(held, ledger)
+        return replace(checked, table=train), Holdout(held, ledger, share)
 
     def run(self, progress: Progress | None = None) -> Model:
         """Fit the model, which spends the rest of the budget."""
         table = self.with_unit_checked().table
         return fit(table, self.plan, self.ledger, progress or Progress(quiet=True))
+
+    def _share_to_score(self) -> float:
+        """Every row that is held out makes the fit's noise larger against its counts."""
+        ledger = self.ledger or NoGuarantee()
+        (rows,) = ledger.counts(
+            "row count", np.array([self.table.count()]), ledger.total * COUNT_SHARE
+        )
+        needed = SCORED_ROWS * ledger.rows_per_unit
+        return round(float(np.clip(needed / max(rows, 1), LEAST_HOLDOUT, MOST_HOLDOUT)), 2)

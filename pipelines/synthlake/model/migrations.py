@@ -20,7 +20,10 @@ def migrated(about: About) -> About:
 
 
 def _from_format_1(about: About) -> None:
-    """Format 2 gave each charge its sensitivity, and the ledger its branches."""
+    """Format 2 added laws, spellings, each cell's noise and each charge's sensitivity."""
+    about["domain"] |= {"spellings": {}, "laws": [], "exempt_classes": []}
+    for feature in about["domain"]["features"]:
+        feature["noise"] = [feature.pop("sigma")] * len(feature["weights"])
     if ledger := about.get("ledger"):
         ledger["branches"] = {}
         for charge in ledger["charges"]:

@@ -41,6 +41,8 @@ Shares = Mapping[str, Mapping[Any, float]] | None
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
+    """A fitted synthesizer, which `synthlake.fit` returns and `synthlake.load` opens."""
+
     method: str
     options: Any
     domain: Domain
@@ -54,6 +56,7 @@ class Model:
 
     @property
     def delta(self) -> float | None:
+        """The chance that ε does not hold. None without a guarantee."""
         return self.ledger["delta"] if self.ledger else None
 
     @property
@@ -62,7 +65,14 @@ class Model:
         return self.domain.notes
 
     @property
+    def laws(self) -> tuple[str, ...]:
+        """The laws that the fit found, which the output keeps. A name here can turn one off."""
+        declared = {str(rule).replace("`", "") for rule in self.domain.rules}
+        return tuple(name for law in self.domain.laws if (name := str(law)) not in declared)
+
+    @property
     def needs_source(self) -> bool:
+        """Whether sampling needs the real table."""
         return methods.find(self.method).TRAITS.needs_source
 
     @property
@@ -74,6 +84,7 @@ class Model:
 
     @property
     def guarantee(self) -> str:
+        """What the model promises, as a sentence."""
         if not self.ledger:
             return "No privacy guarantee: treat the output as real data."
         promise = (
@@ -86,6 +97,7 @@ class Model:
 
     @property
     def terms(self) -> str:
+        """The guarantee, and what the rows do not keep."""
         return f"{self.guarantee} Rows are made one by one, so no customer's history is kept."
 
     @property
@@ -142,6 +154,7 @@ class Model:
     def sampler(
         self, n: int, seed: int, where: Where = None, shares: Shares = None, source: Any = None
     ) -> Sampler:
+        """The checked plan of one output. No row is made until it is asked for."""
         n, seed = _whole("The number of rows", n), _whole("The seed", seed)
         if n > MAX_ROWS:
             raise ConfigError(f"At most {MAX_ROWS:,} rows can be made at once. Ask for fewer.")

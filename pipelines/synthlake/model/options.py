@@ -40,6 +40,7 @@ def checked_options(settings: FitSettings, baselines: bool = False) -> Any:
 
 
 def parse_options(method: str, given: dict[str, Any]) -> Any:
+    """A method's `Options` from plain values. Raises ConfigError for one that is wrong."""
     kind = methods.find(method).Options
     known = [field.metadata.get("alias", field.name) for field in fields(kind)]
     for name in given:
@@ -52,4 +53,5 @@ def parse_options(method: str, given: dict[str, Any]) -> Any:
 
 
 def dump_options(options: Any) -> dict[str, Any]:
+    """The way back from `parse_options`."""
     return {f.metadata.get("alias", f.name): getattr(options, f.name) for f in fields(options)}

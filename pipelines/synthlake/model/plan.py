@@ -1,12 +1,13 @@
 """A fit's settings resolved against its method and schema, before any row is read."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from synthlake import methods
-from synthlake.columns import types
+from synthlake.columns import spellings, types
 from synthlake.columns.names import require_columns, require_distinct
 from synthlake.config import (
     DEFAULT_DELTA,
@@ -18,6 +19,7 @@ from synthlake.config import (
 from synthlake.contract import Method
 from synthlake.discovery import roles
 from synthlake.discovery.probes.numbers import declared_range
+from synthlake.discovery.spellings import is_declared_a_date
 from synthlake.engines.engine import Engine, KeySource
 from synthlake.engines.tables import require_public_types, seeded_keys
 from synthlake.errors import ConfigError, DataError
@@ -26,6 +28,9 @@ from synthlake.privacy import randomness
 from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
 from synthlake.sampling.rules import Rules
+
+# The forms in which a fit lists its laws.
+LAW_FORMS = ("{0} <= {0}", "{0} = {0} [-+*] {0}", "{0} determines {0}", "{0} with {0}")
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Plan:
 
     @property
     def method(self) -> Method:
+        """The method's module."""
         return methods.find(self.settings.method)
 
     @property
@@ -90,6 +96,8 @@ class Plan:
         ruled = [name for rule in settings.rules for name in rule.columns]
         require_columns(names, target=[settings.target], rules=ruled)
         require_distinct(names)
+        for law in settings.without_laws:
+            _require_law_of(law, names)
         if check := self.method.TRAITS.check:
             check(self.options, names, settings.target)
         if len(names) > MAX_COLUMNS:
@@ -103,15 +111,24 @@ class Plan:
             self.check_types(schema)
         if self.method.TRAITS.trains == "on devices":
             table.check_training(settings.training)
+        if self.budget and settings.unit is None:  # the search for customers reads every column
+            require_public_types(table, 1)
         table = table.select(list(dict.fromkeys([*names, settings.unit_column or names[0]])))
         if settings.unit_column:
             table = table.in_units(settings.unit_column, settings.max_rows_per_unit, keys)
-        if self.budget:
+        if self.budget and settings.unit is not None:
             require_public_types(table, settings.max_rows_per_unit or 1)
         return table.select(names)
 
     def check_types(self, schema: pa.Schema) -> None:
         """Refuse a rule or a declaration that does not fit the type of a column in `schema`."""
+        dated = {n for n, declared in self.declared.items() if is_declared_a_date(declared)}
+        schema = pa.schema(
+            field.with_type(pa.date32())
+            if field.name in dated and spellings.formats_for(field.type)
+            else field
+            for field in schema
+        )
         known = set(schema.names)
         Rules([rule for rule in self.settings.rules if known >= set(rule.columns)]).check(schema)
         for name, declared in self.declared.items():
@@ -133,3 +150,12 @@ class Plan:
                 types.typed([v for v in declared.categories if v is not None], name, kind)
             if declared.bounds:
                 declared_range(name, kind, declared.bounds)
+
+
+def _require_law_of(law: str, names: list[str]) -> None:
+    column = f"({'|'.join(map(re.escape, names))})"
+    if not any(re.fullmatch(form.format(column), law) for form in LAW_FORMS):
+        raise ConfigError(
+            f"{law!r} is no law of these columns. Write it as `model.laws` lists it: "
+            "'a <= b', 'c = a + b', 'a determines b' or 'a with b'."
+        )

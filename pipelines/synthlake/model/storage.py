@@ -5,7 +5,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import safetensors.numpy
 from synthlake.columns.axis import Axis
 from synthlake.config import Rule
 from synthlake.contract import Weights
+from synthlake.domain import laws
 from synthlake.domain.domain import Domain
 from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.fresh import Fresh
@@ -30,6 +31,10 @@ KINDS: dict[str, type[Feature]] = {
     "numbers": Numbers,
     "modes": Modes,
     "fresh": Fresh,
+}
+LAWS: dict[str, type[laws.Law]] = {
+    kind.__name__.lower(): kind
+    for kind in (laws.AtMost, laws.Never, laws.Computed, laws.Determined, laws.Gap)
 }
 WHOLE = ("codes", "low", "high")
 # What reading a file raises when a part of it is missing, or of the wrong type or shape.
@@ -129,14 +134,17 @@ def _dump(domain: Domain) -> dict[str, Any]:
         "target": domain.target,
         "rules": [rule.model_dump(mode="json", exclude_none=True) for rule in domain.rules],
         "locale": domain.locale,
-        "features": [_dump_feature(feature) for feature in domain.features],
+        "spellings": domain.spellings,
+        "exempt_classes": domain.exempt_classes,
+        "laws": [_dump_part(law) for law in domain.laws],
+        "features": [_dump_part(feature) for feature in domain.features],
     }
 
 
-def _dump_feature(feature: Feature) -> dict[str, Any]:
-    dumped: dict[str, Any] = {"kind": type(feature).__name__.lower()}
-    for field in fields(feature):
-        value = getattr(feature, field.name)
+def _dump_part(part: Feature | laws.Law) -> dict[str, Any]:
+    dumped: dict[str, Any] = {"kind": type(part).__name__.lower()}
+    for field in fields(part):
+        value = getattr(part, field.name)
         if isinstance(value, pa.Array):
             value = value.cast(pa.string()).to_pylist()
         elif isinstance(value, Axis):
@@ -147,17 +155,27 @@ def _dump_feature(feature: Feature) -> dict[str, Any]:
 
 def _restore(dumped: dict[str, Any]) -> Domain:
     schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(dumped["schema"])))
-    features = tuple(_restore_feature(schema, **feature) for feature in dumped["features"])
-    rules = tuple(map(Rule.model_validate, dumped["rules"]))
-    return Domain(
-        schema,
-        features,
-        dumped["rows"],
-        tuple(dumped["notes"]),
-        dumped["target"],
-        rules,
-        dumped["locale"],
+    domain = Domain(
+        schema=schema,
+        features=(),
+        rows=dumped["rows"],
+        notes=tuple(dumped["notes"]),
+        target=dumped["target"],
+        rules=tuple(map(Rule.model_validate, dumped["rules"])),
+        locale=dumped["locale"],
+        spellings=dumped["spellings"],
+        exempt_classes=tuple(dumped["exempt_classes"]),
+        laws=tuple(_restore_law(**law) for law in dumped["laws"]),
     )
+    features = (_restore_feature(domain.modelled, **feature) for feature in dumped["features"])
+    return replace(domain, features=tuple(features))
+
+
+def _restore_law(kind: str, **values: Any) -> laws.Law:
+    for name, value in values.items():
+        if isinstance(value, list):
+            values[name] = tuple(value) if name == "columns" else np.array(value, np.int64)
+    return LAWS[kind](**values)
 
 
 def _restore_feature(schema: pa.Schema, kind: str, **values: Any) -> Feature:

@@ -77,12 +77,22 @@ class Mechanisms(ABC):
         noisy = randomness.with_discrete_gaussian(exact[present], sigma)
         return values[present[noisy >= threshold]], noisy[noisy >= threshold]
 
-    def select(self, step: str, scores: np.ndarray, rho: float, per_row: float = 1) -> int:
-        """The exponential mechanism: the place of a high score, where a row moves each by at most
-        `per_row`. At a parameter ε it costs ρ = ε² / 8."""
+    def select(
+        self,
+        step: str,
+        scores: np.ndarray,
+        rho: float,
+        per_row: float = 1,
+        is_monotone: bool = False,
+    ) -> int:
+        """The exponential mechanism: the place of a high score. At ε it costs ρ = ε² / 8.
+
+        One row moves each score by at most `per_row`. If `is_monotone`, it moves them all the
+        same way. The gap between two then moves half as far, so half the noise is enough.
+        """
         epsilon, sensitivity = math.sqrt(8 * rho), per_row * self.rows_per_unit
         self._charge(Charge(step, "exponential", rho, sensitivity, details={"epsilon": epsilon}))
-        scale = per_row * self.sigma(rho)  # which is 2 × sensitivity / ε
+        scale = per_row * self.sigma(rho) / (1 + is_monotone)  # 2 × sensitivity / ε, or half that
         return int(np.argmax(scores + scale * randomness.gumbel(len(scores))))
 
 

@@ -1,6 +1,6 @@
 """The report on one synthetic table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,16 @@ MOST_BARS, MOST_ASSOCIATED = 12, 30  # so that a bar chart and the heat map stay
 
 
 def run_report(
-    evaluation: Evaluation, subject: str, model: Model | None = None, missed: Sequence[str] = ()
+    evaluation: Evaluation,
+    subject: str,
+    model: Model | None = None,
+    missed: Sequence[str] = (),
+    breaches: Mapping[str, int] | None = None,
 ) -> str:
-    """One HTML page of exact scores, which stays inside. `missed` are the gates that failed."""
+    """One HTML page of exact scores, which stays inside.
+
+    `missed` are the gates that failed, and `breaches` the real rows that break each rule.
+    """
     scores, failed = evaluation.scores, evaluation.failed_checks
     groups = {
         group: [
@@ -46,6 +53,8 @@ def run_report(
         heat=_heat(evaluation),
         steps=pages.budget_steps(model),
         sizes=evaluation.sizes,
+        breaches=breaches or {},
+        laws=model.laws if model else (),
         ignored=evaluation.ignored,
     )
 

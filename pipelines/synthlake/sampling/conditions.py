@@ -5,6 +5,7 @@ They are judged from the model alone, so they spend no privacy.
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
@@ -14,11 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from synthlake.columns import types
+from synthlake.columns import spellings, types
 from synthlake.domain.domain import Domain
 from synthlake.domain.features import OTHER, Feature, Labels, Numbers
+from synthlake.domain.laws import Derivation, Gap, Law
 from synthlake.domain.modes import Modes
 from synthlake.errors import ConfigError, suggest
+
+FILTERED = (
+    0.01  # a condition on a derived column is met by filtering, if this share of rows meet it
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Test:
     negated: bool = False
 
     def passes(self, values: pa.Array) -> pa.Array:
+        """Whether each value meets the condition."""
         if self.low.equals(self.high) and not self.low.null_count:
             passed = pc.is_in(values, self.low)
         else:
@@ -43,19 +50,25 @@ class Test:
 
 @dataclass(frozen=True)
 class AnyBut:
+    """The condition of the rows that `shares` leaves over."""
+
     values: list[Any]
 
 
 @dataclass(frozen=True)
 class Conditions:
+    """All the conditions on some rows, and what they leave of the domain."""
+
     tests: tuple[Test, ...]
     narrowed: Domain  # the same codes, with only the cells that pass
     wanted: np.ndarray | None  # flat: the share of each code that passes, scaled to a top of 1
 
     @staticmethod
     def parse(domain: Domain, where: Mapping[str, Any]) -> "Conditions":
+        """Raises ConfigError for a condition that the model cannot meet."""
         layout = domain.layout
         tests, features, wanted = [], list(domain.features), np.ones(layout.width)
+        seldom: set[str] = set()
         for name, asked in where.items():
             if name not in domain.schema.names:
                 hint = suggest(str(name), domain.schema.names)
@@ -64,7 +77,7 @@ class Conditions:
                 raise ConfigError(
                     f"{name!r} is filled with made-up values, so it takes no condition."
                 )
-            tests.append(_test(domain.schema, name, asked))
+            tests.append(_test(domain, name, asked))
             index = domain.features_of(name)[0]
             whole = features[index]
             part = _narrow(whole, tests[-1])
@@ -73,19 +86,41 @@ class Conditions:
                 raise ConfigError(
                     f"The model makes no row where {name!r} is {said}. {_hint(whole)}"
                 )
+            if part.weights.sum() < FILTERED * whole.weights.sum():
+                seldom.add(name)
             if not isinstance(whole, Modes):  # a mode's value is known only once it is decoded
                 share = np.bincount(part.codes, part.weights, whole.size) / whole.counts
                 features[index], wanted[layout.span(index)] = part, share / share.max()
-        narrowed = replace(domain, features=tuple(features))
+        narrowed = replace(domain, features=tuple(features), laws=_turned(domain, seldom, where))
         return Conditions(tuple(tests), narrowed, wanted if tests else None)
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns that have a condition."""
         return [self.narrowed.schema.names[test.column] for test in self.tests]
 
     def passing(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The rows that meet every condition."""
         passed = [test.passes(batch.column(test.column)) for test in self.tests]
         return batch.filter(reduce(pc.and_, passed)) if passed else batch
+
+
+def _turned(domain: Domain, seldom: set[str], where: Mapping[str, Any]) -> tuple[Law, ...]:
+    """The laws, where a derived column that would seldom meet its condition is drawn instead."""
+    derivations = [law for law in domain.laws if isinstance(law, Derivation)]
+    pinned = {
+        name for rule in domain.rules if rule.multiple or rule.combinations for name in rule.columns
+    }
+    taken = {*where, *pinned, domain.target, *(law.column for law in derivations)}
+    laws = []
+    for law in domain.laws:
+        if isinstance(law, Derivation) and law.column in seldom:
+            inputs = {name for other in derivations if other is not law for name in other.inputs}
+            kinds = {domain.plain.field(name).type for name in (law.column, law.inputs[0])}
+            ways = law.turned() if not isinstance(law, Gap) or len(kinds) == 1 else []
+            law = next((way for way in ways if way.column not in taken | inputs), law)
+        laws.append(law)
+    return tuple(laws)
 
 
 def strata(
@@ -116,19 +151,29 @@ def strata(
     ]
 
 
-def _test(schema: pa.Schema, name: str, asked: Any) -> Test:
-    column, kind = schema.get_field_index(name), schema.field(name).type
+def _typed(domain: Domain, name: str, values: list[Any]) -> pa.Array:
+    """A date can be given in its column's own spelling, or as any other date is."""
+    kind, spelling = domain.schema.field(name).type, domain.spellings.get(name)
+    if not spelling:
+        return types.typed(values, name, kind)
+    with suppress(ConfigError):
+        found = spellings.read(types.typed(values, name, kind), spelling)
+        if found.null_count == values.count(None):
+            return found
+    return types.typed(values, name, domain.plain.field(name).type)
+
+
+def _test(domain: Domain, name: str, asked: Any) -> Test:
+    column = domain.schema.get_field_index(name)
     if isinstance(asked, AnyBut):
-        return replace(_test(schema, name, asked.values), negated=True)
+        return replace(_test(domain, name, asked.values), negated=True)
     if isinstance(asked, Mapping):
         if not asked or set(asked) - {"min", "max"}:
             raise ConfigError(f"Write the range for {name!r} with the keys 'min' and 'max'.")
-        low, high = (types.typed([asked.get(end)], name, kind) for end in ("min", "max"))
+        low, high = (_typed(domain, name, [asked.get(end)]) for end in ("min", "max"))
         return Test(column, low, high, False)
     listed = list(asked) if isinstance(asked, list | tuple | set | range) else [asked]
-    values = (
-        types.typed([value for value in listed if value is not None], name, kind).unique().sort()
-    )
+    values = _typed(domain, name, [value for value in listed if value is not None]).unique().sort()
     return Test(column, values, values, None in listed)
 
 

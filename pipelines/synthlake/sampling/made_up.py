@@ -4,6 +4,7 @@ A made-up value is never checked against the real ones, since that would tell wh
 Instead each has a form that real ones do not have.
 """
 
+import hashlib
 from functools import cache
 
 import numpy as np
@@ -16,7 +17,8 @@ from synthlake.domain.domain import Domain
 from synthlake.domain.fresh import Fresh
 
 POOL = 2000  # names or addresses to draw from: Faker is far too slow to ask for each row
-SEEDS_APART = 100_000  # times MAX_ROWS, this stays below the 2**53 that a float holds exactly
+BLOCKS = 100_000  # times MAX_ROWS, this stays below the 2**53 that a float holds exactly
+COLUMNS_APART = 61_803  # blocks: it shares no factor with BLOCKS, and keeps near seeds apart
 PREFIXES = {"id": "SYN-", "account": "SYN", "phone": "000-"}  # no number starts with 000
 PROVIDERS = {"name": "name", "address": "address", "text": "sentence", "email": "user_name"}
 
@@ -28,23 +30,29 @@ def with_made_up_values(
     columns, numbers = batch.columns, first + np.arange(len(batch))
     for feature in (each for each in domain.features if isinstance(each, Fresh)):
         blank = columns[feature.column]
+        block = _block(domain, feature, seed)
         if types.is_text(blank.type):
-            made = _text(feature.role, numbers + _offset(seed), domain.locale, rng)
+            made = _text(feature.role, numbers + block * MAX_ROWS, domain.locale, rng)
         else:
-            made = _numbers(blank.type, numbers, seed)
+            made = _numbers(blank.type, numbers, block)
         columns[feature.column] = pc.if_else(blank.is_null(), blank, made)
     return pa.record_batch(columns, schema=domain.schema)
 
 
-def _offset(seed: int) -> int:
-    """Outputs with different seeds get ranges of numbers that do not overlap."""
-    return seed % SEEDS_APART * MAX_ROWS
+def _block(domain: Domain, feature: Fresh, seed: int) -> int:
+    """Which range of numbers a column gets. Other seeds, columns and models get other ranges.
+
+    Otherwise the ids of two tables that were made apart would join, row for row.
+    """
+    about = repr(domain.schema.names).encode()
+    digest = hashlib.sha256(about + b"".join(each.weights.tobytes() for each in domain.features))
+    return (int(digest.hexdigest(), 16) + feature.column * COLUMNS_APART + seed) % BLOCKS
 
 
 def _text(role: Role, numbers: np.ndarray, locale: str, rng: np.random.Generator) -> pa.Array:
     digits = pa.array(numbers).cast(pa.string())
     if role in PREFIXES:
-        return pc.binary_join_element_wise(PREFIXES[role], pc.utf8_lpad(digits, 8, "0"), "")
+        return pc.binary_join_element_wise(PREFIXES[role], pc.utf8_lpad(digits, 15, "0"), "")
     words = _pool(PROVIDERS[role], locale).take(rng.integers(POOL, size=len(numbers)))
     if role == "email":
         return pc.binary_join_element_wise(words, ".", digits, "@synthetic.example", "")
@@ -52,13 +60,14 @@ def _text(role: Role, numbers: np.ndarray, locale: str, rng: np.random.Generator
     return pc.binary_join_element_wise(words, "*", "")
 
 
-def _numbers(kind: pa.DataType, numbers: np.ndarray, seed: int) -> pa.Array:
+def _numbers(kind: pa.DataType, numbers: np.ndarray, block: int) -> pa.Array:
     """A sequence that starts high in the type, and is unique for as long as the type allows."""
     if pa.types.is_floating(kind):
         largest = 2**53 if kind == pa.float64() else 2**24
     else:
         largest = min(types.axis_for(kind, "number", 0).high, 2**53)
-    start = 9 * 10**14 + _offset(seed) if largest == 2**53 else largest // 2
+    in_upper_half = largest // 2 + largest // 4 * (block * COLUMNS_APART % BLOCKS) // BLOCKS
+    start = 9 * 10**14 + block * MAX_ROWS if largest == 2**53 else in_upper_half
     made = pa.array((start + numbers) % largest + 1)
     return (made.cast(pa.decimal128(38, 0)) if pa.types.is_decimal(kind) else made).cast(kind)
 

@@ -1,20 +1,26 @@
 """Rules that always hold in the output. They are declared, so they cost no privacy.
 
-Each rule repairs what it can, and a row that still breaks any rule is drawn again. As in a SQL
-check, a rule about a null value holds.
+Most rows keep them already, from `sampling.laws`. In the others each rule repairs what it can, and
+a row that still breaks one is drawn again. As in a SQL check, a rule about a null value holds.
 """
 
-from collections.abc import Sequence
+import ast
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
+from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthlake import config
-from synthlake.columns import types
+from synthlake.columns import formulas, types
+from synthlake.columns.axis import MAX_PLACES
+from synthlake.config.expressions import parse
+from synthlake.domain.sheet import magnitudes
+from synthlake.domain.table import Batch
 from synthlake.errors import ConfigError
 
 Columns = dict[str, pa.Array]
@@ -23,21 +29,39 @@ EXACT = pa.decimal256(60, 18)
 
 @dataclass(frozen=True)
 class Rules:
+    """A table's declared rules."""
+
     rules: Sequence[config.Rule]
 
     def check(self, schema: pa.Schema) -> None:
-        """Refuse a rule that does not fit its columns' types."""
+        """Refuse a rule that does not fit its columns' types, or a circle of computed columns."""
         for rule in self.rules:
-            kinds = {types.parts(schema.field(name).type) for name in rule.columns}
-            allowed = {("number",)} if rule.sum or rule.multiple else kinds - {("label",)}
-            if not (rule.combinations or rule.null_together) and (
-                len(kinds) > 1 or kinds - allowed
-            ):
+            kinds = {types.parts(schema.field(name).type)[0] for name in rule.columns}
+            allowed = [{"number"}] if rule.sum or rule.multiple else [{"number"}, {"day"}]
+            is_typed = rule.sum or rule.multiple or rule.range or rule.at_most
+            if is_typed and kinds not in allowed:
                 raise ConfigError(
-                    f"A rule cannot compare or add the types of {rule.columns}. Check it."
+                    f"A rule cannot compare or add the types of {rule.columns}. Cast them to "
+                    "numbers or to dates, or declare the `type` of one that spells dates."
                 )
+        derived = [rule.columns for rule in self.rules if rule.computed or rule.sum]
+        computed = [rule.columns[0] for rule in self.rules if rule.computed]
+        if twice := [name for name in computed if sum(d[0] == name for d in derived) > 1]:
+            raise ConfigError(f"Two rules give the value of {twice[0]!r}. Keep one.")
+        try:
+            TopologicalSorter(
+                {r.columns[0]: r.columns[1:] for r in self.rules if r.computed}
+            ).prepare()
+        except CycleError as error:
+            circle = " → ".join(error.args[1])
+            raise ConfigError(f"The computed columns go round in a circle: {circle}.") from None
         nulls = pa.record_batch([pa.nulls(1, kind) for kind in schema.types], names=schema.names)
         self.apply(nulls, True, np.random.default_rng(0))
+
+    def count_breaches(self, names: Sequence[str], batch: Batch) -> np.ndarray:
+        """A batch's rows that break each rule. It is exact, so a private model never has it."""
+        columns = dict(zip(names, batch.columns, strict=True))
+        return np.array([broken(rule, columns).sum() for rule in self.rules])
 
     def apply(
         self,
@@ -57,7 +81,9 @@ class Rules:
             *(n for r in self.rules if r.multiple or r.combinations for n in r.columns),
         }
         # Sorted, so that the order in which the rules were written does not matter.
-        rules = sorted(self.rules, key=lambda rule: (bool(rule.sum), rule.model_dump_json()))
+        rules = sorted(
+            self.rules, key=lambda rule: (bool(rule.sum or rule.computed), rule.model_dump_json())
+        )
         for _ in range(len(rules) + 1):
             held = [_holds(rule, columns).fill_null(True) for rule in rules]
             if all(pc.all(rows).as_py() is not False for rows in held):
@@ -71,8 +97,25 @@ class Rules:
         )
 
 
-def _holds(rule: config.Rule, columns: Columns) -> pa.Array:
+def broken(rule: config.Rule, columns: Mapping[str, pa.Array]) -> np.ndarray:
+    """Which rows break a rule."""
+    return ~_holds(rule, columns).fill_null(True).to_numpy(zero_copy_only=False)
+
+
+def _holds(rule: config.Rule, columns: Mapping[str, pa.Array]) -> pa.Array:
     values = [columns[name] for name in rule.columns]
+    if rule.when:
+        given, follows = (
+            formulas.condition(parse(rule.when[part]), columns) for part in ("if", "then")
+        )
+        return pc.or_kleene(pc.invert(given), follows)
+    if rule.computed:
+        return _agrees(
+            values[0], formulas.computed(parse(rule.computed.expression), columns, values[0].type)
+        )
+    if rule.at_most and values[0].type != values[1].type and pa.types.is_temporal(values[0].type):
+        by_day = pa.date32() in (values[0].type, values[1].type)
+        return pa.array(~(magnitudes(values[0], by_day) > magnitudes(values[1], by_day)))
     if rule.range:
         low, high = _limits(rule.range, values[0].type)
         above, below = pc.greater_equal(values[0], low), pc.less_equal(values[0], high)
@@ -100,7 +143,12 @@ def _repair(
     def put(name: str, new: pa.Array) -> None:
         columns[name] = pc.if_else(broken, _narrowed(new, columns[name]), columns[name])
 
-    if rule.sum:
+    if rule.computed:
+        put(names[0], formulas.computed(parse(rule.computed.expression), columns, values[0].type))
+    elif rule.when:
+        if fixed := _assignment(rule.when["then"], columns):
+            put(*fixed)
+    elif rule.sum:
         total, *parts = _widened(values)
         free = next((i for i, name in enumerate(names) if name not in pinned), 0)
         rest = [pc.negate(part) for i, part in enumerate(parts, 1) if i != free]
@@ -125,6 +173,28 @@ def _repair(
     elif rule.at_most and force:
         free = int(names[0] in pinned)
         put(names[free], _widened(values)[1 - free])
+
+
+def _agrees(column: pa.Array, exact: pa.Array) -> pa.Array:
+    """Whether each value is the computed one, rounded to some number of decimal places."""
+    if not types.is_fractional(column.type, "number"):
+        return pc.equal(column, exact)
+    held, wanted = magnitudes(column), magnitudes(exact)
+    agrees = np.isnan(held) | np.isnan(wanted) | np.isclose(held, wanted, rtol=1e-7, atol=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for places in range(MAX_PLACES + 1):
+            is_round = np.isclose(held, held.round(places), rtol=1e-7, atol=0)
+            agrees |= is_round & (np.abs(held - wanted) <= 0.501 * 10.0**-places)
+    return pa.array(agrees)
+
+
+def _assignment(condition: str, columns: Columns) -> tuple[str, pa.Array] | None:
+    """The column and values that a condition such as `fee == 0` or `closed is null` asks for."""
+    match parse(condition).tree:
+        case ast.Compare(ast.Name(name), [ast.Eq() | ast.Is()], [ast.Constant(value)]):
+            column = columns[name]
+            return name, types.typed([value], name, column.type).take(np.zeros(len(column), int))
+    return None
 
 
 def _limits(rule: config.Range, kind: pa.DataType) -> pa.Array:

@@ -14,6 +14,7 @@ from synthlake.domain.domain import Domain
 from synthlake.domain.layout import Rows
 from synthlake.errors import ConfigError
 from synthlake.sampling.conditions import Conditions
+from synthlake.sampling.laws import lawful
 from synthlake.sampling.made_up import with_made_up_values
 from synthlake.sampling.rules import Rules
 
@@ -22,11 +23,14 @@ if TYPE_CHECKING:
 
 CHUNK_ROWS = 2**16
 RAREST = 1e-4  # where rows are filtered to meet conditions, the smallest share that may pass
+FEWEST_DEALT = 2000  # rows drawn at once where there are laws, so that each finds a partner
 SELDOM = 0.2  # if fewer rows than this keep the rules, rows are moved rather than dropped
 
 
 @dataclass(frozen=True)
 class Sampler:
+    """One output of a model. It can be sent to an executor, and makes any chunk on request."""
+
     method: str
     options: Any
     weights: Weights
@@ -38,12 +42,15 @@ class Sampler:
 
     @property
     def chunks(self) -> int:
+        """How many chunks the output has."""
         return -(-self.rows // CHUNK_ROWS)
 
     def table(self) -> pa.Table:
+        """All the rows, made in this process."""
         return pa.Table.from_batches(map(self.chunk, range(self.chunks)), self.domain.schema)
 
     def frame(self, spark: SparkSession) -> DataFrame:
+        """All the rows, made on the executors when the DataFrame is read."""
         from synthlake.engines.spark_frames import generate
 
         for _, conditions in self.strata:
@@ -52,6 +59,7 @@ class Sampler:
         return generate(spark, self.domain.schema, self.chunks, self.chunk)
 
     def chunk(self, number: int) -> pa.RecordBatch:
+        """The rows of one chunk, which depend on the seed and its number alone."""
         first, rng = number * CHUNK_ROWS, np.random.default_rng([self.seed, number])
         sizes = self._sizes(number)
         parts = [
@@ -62,7 +70,7 @@ class Sampler:
         batch = parts[0] if len(parts) == 1 else pa.concat_batches(parts)
         if len(self.strata) > 1:
             batch = batch.take(rng.permutation(len(batch)))
-        return with_made_up_values(self.domain, batch, first, self.seed, rng)
+        return with_made_up_values(self.domain, self.domain.written(batch), first, self.seed, rng)
 
     def _sizes(self, number: int) -> np.ndarray:
         """Each stratum's rows in a chunk. They are dealt in turn, so that the totals are exact."""
@@ -88,6 +96,8 @@ class Sampler:
                 )
             need = size - made
             ask = min(int(1.2 * need * tried / (made + 1)) + 100, CHUNK_ROWS) if tried else need
+            if self.domain.laws or self.domain.rules:
+                ask = max(ask, FEWEST_DEALT)
             drawn = self._draw(conditions, ask, first + tried, rng)
             kept = Rules(self.domain.rules).apply(drawn, force, rng, conditions.columns)
             force = force or (len(drawn) >= 50 and len(kept) < SELDOM * len(drawn))
@@ -106,4 +116,7 @@ class Sampler:
         rows = method.sample(self.weights, self.options, Request(layout, size, rng, wanted, source))
         if wanted is not None and not method.TRAITS.exact_conditions:
             rows = rows[rng.random(size) < wanted[rows.codes + layout.starts].prod(1)]
-        return conditions.narrowed.decode(rows, rng)
+        decoded = conditions.narrowed.decode(rows, rng)
+        return lawful(
+            self.domain, conditions.narrowed.laws, decoded, layout.class_of(rows.codes), rng
+        )

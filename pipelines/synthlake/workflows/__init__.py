@@ -23,6 +23,10 @@ def run_command(command: str, values: dict[str, Any], session: Session) -> Summa
     kind, module = getattr(config, f"{name}Settings", None), f"{__name__}.{command}"
     if not kind or not importlib.util.find_spec(module):
         raise ConfigError(f"There is no command {command!r}. See `synthlake --help`.")
+    if values.get("declare") or values.get("rules"):
+        from synthlake.lakehouse.references import with_references_read
+
+        values = with_references_read(values, values.get("source"), session)
     settings = config.checked(kind, values)
     try:
         _check_early(settings, session)

@@ -10,6 +10,7 @@ from synthlake.evaluation.evaluate import SAMPLE_ROWS, Evaluation, evaluate
 from synthlake.evaluation.noisy import noisy_auc
 from synthlake.lakehouse.session import Session
 from synthlake.measures.score import Score
+from synthlake.model.fit import count_breaches
 from synthlake.model.fitting import Holdout
 from synthlake.model.model import Model
 from synthlake.progress import Progress
@@ -32,6 +33,7 @@ class Evidence:
     noisy: Score | None = None
     why_not: str | None = None  # why exact scoring failed, which is an exact fact itself
     metrics: dict[str, float] = field(default_factory=dict)
+    breaches: dict[str, int] = field(default_factory=dict)  # real rows, by the rule that they break
 
     def log(self, run: Run, source: str, missed: list[str]) -> None:
         """Record the scores and the inside report. Log the model first, or it gets the scores."""
@@ -39,7 +41,7 @@ class Evidence:
         if self.evaluation:
             subject = f"{self.model.method} on {source}, run {run.id}"
             try:
-                report = run_report(self.evaluation, subject, self.model, missed)
+                report = run_report(self.evaluation, subject, self.model, missed, self.breaches)
             except Exception as error:  # it is drawn from real rows, which must not stop a release
                 self.why_not = describe_safely(error)
             else:
@@ -90,6 +92,8 @@ def score(
         ignored = model.domain.replaced
         evidence.evaluation = evaluate(train, holdout.table, made, settings, progress, ignored)
         evidence.metrics |= evidence.evaluation.metrics
+        in_train, held = (count_breaches(part, model.domain) for part in (train, holdout.table))
+        evidence.breaches = {rule: rows + held[rule] for rule, rows in in_train.items()}
     except survived as error:
         evidence.why_not = describe_safely(error)
     return evidence

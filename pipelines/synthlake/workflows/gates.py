@@ -21,7 +21,7 @@ def check_gates(settings: SynthesizeSettings) -> None:
             )
         if not private and name not in TITLES:
             raise ConfigError(f"Unknown gate {name!r} for this method. {suggest(name, TITLES)}")
-        if not settings.holdout:
+        if settings.holdout == 0:
             raise ConfigError(
                 "Gates are scored on the holdout. Set holdout above 0, or remove them."
             )

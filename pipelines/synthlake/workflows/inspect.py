@@ -44,7 +44,7 @@ def run(settings: InspectSettings, session: Session) -> Summary:
         source = open_source(session, settings.source, settings.csv, seeded_keys(0))
         table = source.typed_like(None)
         usable = [field.name for field in table.schema if types.parts(field.type)]
-        domain = discover(table.select(usable), NoGuarantee(), {})
+        domain = discover(table.select(usable), NoGuarantee(), {}, ruled=())
     found = {field.name: _treatment(domain, field.name) for field in table.schema}
     wide = max(len(str(kind)) for kind in table.schema.types)
     lines = {
@@ -73,7 +73,7 @@ def _treatment(domain: Domain, name: str) -> str:
     feature = domain.features[domain.features_of(name)[0]]
     if isinstance(feature, Labels):
         return "category" + f", rare labels pooled as {OTHER}" * bool(feature.weights[-2])
-    return LEARNED[types.parts(domain.schema.field(name).type)]
+    return LEARNED[types.parts(domain.plain.field(name).type)]
 
 
 def _quoted(text: str) -> str:

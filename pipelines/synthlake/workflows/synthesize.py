@@ -52,6 +52,7 @@ def run(settings: SynthesizeSettings, session: Session) -> Summary:
         **_about_model(tracked, evidence.model, landing, uri),
         **_lines("Budget", _spent(release.account) + _shared(plan, stored)),
         **evidence.summary(),
+        **_lines("Laws", list(evidence.model.laws)),
         **_lines("Notes", list(evidence.model.notes)),
     }
 
@@ -70,11 +71,11 @@ def _fit_and_score(
     whole = with_types(source, fitting)
     fitting, holdout = whole.holding_out(settings.holdout)
     model = fitting.run(progress)
-    rows = settings.rows or max(round(model.domain.rows / (1 - settings.holdout)), 1)
+    rows = settings.rows or max(round(model.domain.rows / (1 - holdout.share)), 1)
     if not model.ledger and not settings.rows:
         rows = whole.table.count()
     sampler = model.sampler(rows, settings.seed, source=fitting.table)
-    if not settings.holdout:
+    if not holdout.share:
         return sampler, Evidence(model)
     with progress.phase("score"):
         train, session = fitting.table, source.session

@@ -11,7 +11,7 @@ from synthlake.methods.counting.pairs import coarsen, pooling
 PANEL_CODES = 96
 
 
-class Level:
+class Resolution:
     """All features at one resolution, with the exact counts that only the ledger may release."""
 
     def __init__(self, layout: Layout, counts: np.ndarray, bins: int, labels: int) -> None:
@@ -26,9 +26,11 @@ class Level:
         self._exact = np.add.reduceat(by_rows[:, :, order], firsts, axis=2)
 
     def span(self, feature: int) -> slice:
+        """A feature's part of the flat groups."""
         return slice(self.starts[feature], self.starts[feature] + self.sizes[feature])
 
-    def block(self, left: int, right: int) -> np.ndarray:
+    def marginal(self, left: int, right: int) -> np.ndarray:
+        """The exact marginal of a clique: classes × the first's groups × the second's."""
         return self._exact[:, self.span(left), self.span(right)]
 
     def gaps(self, weights: np.ndarray, tables: np.ndarray) -> np.ndarray:
@@ -51,14 +53,18 @@ class Measurements:
 
     def __init__(self, layout: Layout, singles: np.ndarray, rows: float, sigma: float) -> None:
         self.singles, self.rows, self._sigma, self._layout = singles, rows, sigma, layout
-        self._pairs: dict[tuple[Level, int, int], list[tuple[np.ndarray, float]]] = defaultdict(
-            list
+        self._pairs: dict[tuple[Resolution, int, int], list[tuple[np.ndarray, float]]] = (
+            defaultdict(list)
         )
 
-    def add(self, level: Level, left: int, right: int, noisy: np.ndarray, sigma: float) -> None:
+    def add(
+        self, level: Resolution, left: int, right: int, noisy: np.ndarray, sigma: float
+    ) -> None:
+        """Record a noisy marginal and the standard deviation of its noise."""
         self._pairs[level, left, right].append((noisy / self.rows, (self.rows / sigma) ** 2))
 
     def evidence(self) -> Evidence:
+        """All the measurements, laid out for the mixture's fit."""
         panels = defaultdict(list)
         for key in self._pairs:
             panels[self._layout.starts[key[1]] // PANEL_CODES].append(key)
@@ -66,7 +72,7 @@ class Measurements:
         weight = (self.rows / self._sigma) ** 2
         return Evidence(singles, weight, [self._panel(keys) for keys in panels.values()])
 
-    def _panel(self, keys: list[tuple[Level, int, int]]) -> Panel:
+    def _panel(self, keys: list[tuple[Resolution, int, int]]) -> Panel:
         layout, (_, lefts, rights) = self._layout, zip(*keys, strict=True)
         first, end = layout.span(min(lefts)).start, layout.span(max(lefts)).stop
         partners = np.flatnonzero(np.isin(layout.owner, rights))

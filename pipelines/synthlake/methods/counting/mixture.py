@@ -11,7 +11,9 @@ import numpy as np
 from synthlake.domain.layout import Layout
 
 F32 = np.float32
-RATE, BLOCK = 0.4, 16
+RATE = 0.4  # of Adam, on logits; the fit is short, and settles as the rate falls
+BLOCK = 16  # features whose codes are summed by one matrix product
+RAKINGS = 3
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,20 @@ class Mixture:
     def parameters(self) -> tuple[np.ndarray, np.ndarray]:
         """The components' weights, and their distributions as class × component × flat."""
         weights, tables, _, _ = self._forward()
+        return weights, tables.mT
+
+    def raked(self, singles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `parameters`, scaled to the classes' sizes and towards the codes' totals.
+
+        Noise in a pair's thin cells cannot go below zero, so fitting inflates whatever is rare.
+        """
+        weights, tables, _, _ = self._forward()
+        weights *= (self.base_weights.sum(1) / weights.sum(1))[:, None]
+        wanted = singles.sum(0) / singles[:, : self._sizes[0]].sum()
+        for _ in range(RAKINGS):
+            made = (tables @ weights[:, :, None]).sum(0)
+            tables *= (wanted[:, None] / made).astype(F32)
+            tables *= self._spread(1 / self._sums(tables))
         return weights, tables.mT
 
     def fit(self, evidence: Evidence, penalty: float, freedom: float, steps: int) -> None:

@@ -8,7 +8,9 @@ import numpy as np
 
 from synthlake.domain.layout import Layout
 
-SCALES = np.geomspace(0.01, 10, 25)
+NEWTON_STEPS, LONGEST_STEP = 4, 1.5  # in log-odds; a longer step overshoots in thin bins
+CLEAR = 3.5  # standard deviations
+SCALES = np.geomspace(0.01, 10, 25)  # of an effect, in log-odds
 LENGTHS = (2.0, 6.0, 18.0)  # in bins
 
 
@@ -16,12 +18,20 @@ def smooth_by_class(layout: Layout, noisy: np.ndarray, sigma: float) -> np.ndarr
     """From noisy counts (classes × flat), an estimate whose features agree on each class's size."""
     classes = len(noisy)
     sums = np.add.reduceat(noisy, layout.starts, axis=1)
-    sizes = np.maximum(np.average(sums, axis=1, weights=1 / layout.sizes), sigma / 4)
+    # A sum over many codes has much noise. The domain has counted the classes too.
+    precision = np.where(layout.sizes > 1, 1 / layout.sizes, 1e-9) / sigma**2
+    sizes = np.average(sums, axis=1, weights=precision)
+    if layout.target is not None:
+        span = layout.span(layout.target)
+        counted = np.bincount(layout.classes, layout.counts[span])
+        trust = 1 / (1 + precision.sum() * np.bincount(layout.classes, layout.noise[span] ** 2))
+        sizes += trust * (counted - sizes)
+    sizes = np.maximum(sizes, sigma / 4)
     shares = (sizes / sizes.sum())[:, None]
     # The domain's histograms measured the same totals.
     trust = classes * sigma**2 / (classes * sigma**2 + layout.noise**2)
     totals = trust * layout.shares * sizes.sum() + (1 - trust) * noisy.sum(0)
-    totals = np.maximum(totals, min(sigma / 8, 0.02 * sizes.sum()))
+    totals = np.maximum(totals, np.minimum(sigma / 8, 0.5 * layout.shares * sizes.sum()))
     estimate = shares * totals
     if classes > 1:
         effects = noisy - shares * noisy.sum(0)
@@ -47,13 +57,33 @@ def _class_share(
     effect: np.ndarray, noise: float, totals: np.ndarray, share: float, ordered: int
 ) -> np.ndarray:
     """A class's share of each bin. The prior is on its log-odds, so it takes Gauss-Newton steps."""
-    shift, found = np.zeros(len(effect)), np.full(len(effect), share)
-    for _ in range(4):
-        reach = totals * found * (1 - found)
+    shift = np.zeros(len(effect))
+    for _ in range(NEWTON_STEPS):
+        found = _shares(shift, totals, share)
+        reach = totals * found * (1 - found) + 1e-12
         linear = effect - totals * (found - share) + reach * shift
-        shift += np.clip(_posterior(linear, noise, reach, ordered) / reach - shift, -1.5, 1.5)
-        found = 1 / (1 + (1 / share - 1) * np.exp(-shift))
+        step = _posterior(linear, noise, reach, ordered) / reach - shift
+        shift += np.clip(step, -LONGEST_STEP, LONGEST_STEP)
+    found = _shares(shift, totals, share)
+    # No smooth prior expects a rare class to sit in one bin, so a clear count overrules it.
+    least = share + (effect - np.sqrt(noise)) / totals
+    lifted = (effect > CLEAR * np.sqrt(noise)) & (least > found)
+    if lifted.all() or not lifted.any():
+        return found
+    found[lifted] = least[lifted].clip(max=1 - 1e-6)
+    left = max(share * totals.sum() - totals[lifted] @ found[lifted], 0.1 * share * totals.sum())
+    found[~lifted] *= min(left / (totals[~lifted] @ found[~lifted]), 1)
     return found
+
+
+def _shares(shift: np.ndarray, totals: np.ndarray, share: float) -> np.ndarray:
+    """The class's size is known, so what one bin gains in log-odds the others lose."""
+    odds = np.exp(shift) * share / (1 - share)
+    for _ in range(6):
+        found = odds / (1 + odds)
+        mean = np.clip(totals @ found / totals.sum(), 1e-12, 1 - 1e-12)
+        odds *= share / (1 - share) * (1 - mean) / mean
+    return odds / (1 + odds)
 
 
 def _posterior(effect: np.ndarray, noise: float, reach: np.ndarray, ordered: int) -> np.ndarray:
@@ -75,4 +105,7 @@ def _kernels(size: int, ordered: int) -> list[np.ndarray]:
         kernel = np.eye(size)
         kernel[:ordered, :ordered] = (1 + apart / length) * np.exp(-apart / length)
         kernels.append(kernel + 0.002 * np.eye(size))
+    if ordered > 2:  # a steady rise or fall, which takes fewest rows to show
+        trend = np.r_[np.linspace(-1, 1, ordered), np.zeros(size - ordered)]
+        kernels.append(np.outer(trend, trend) + 0.05 * kernels[2])
     return kernels
