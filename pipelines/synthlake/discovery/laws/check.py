@@ -19,17 +19,18 @@ from synthlake.privacy.mechanisms import Mechanisms
 
 Pair = tuple[str, str]
 # Shares of the whole budget, at most. A large table needs less, for noise of a share of its rows.
-TABLES_SHARE, TABLES_NOISE = 0.02, 1 / 300
-CLOSE_SHARE, CLOSE_NOISE = 0.04, 1 / 5000
+TABLES_SHARE, TABLES_NOISE = 0.025, 1 / 500
+ALL_TABLES_SHARE = 0.07  # if it buys that noise for every pair, none need be picked
+CLOSE_SHARE, CLOSE_NOISE = 0.05, 1 / 5000
 LAST_SHARE = 0.4  # of a close count's cost, for the last one
 FEWEST_ROWS, FEWEST_NOISES = 50, 4  # a law matters from so many rows, and deviations
 UNCLEAR, DOUBTED = 2.3, 0.6  # a rough count within these deviations, and this share, may be of none
 CLEAR = 3.2  # deviations; a cell of a state's row that passes this holds rows
 TOLERANCE = 2.3  # standard deviations within which a count of exceptions passes for none
 # Real rows as a share of those that independence would give, at most: in a cell, and in a bundle.
-CELL_EXCEPTIONS, BUNDLE_EXCEPTIONS = 0.25, 0.08
+CELL_EXCEPTIONS, BUNDLE_EXCEPTIONS = 0.25, 0.12
 MERITS = (40, 15, 7)  # a cell's bundle goes by its independent rows over its likely real ones
-ALL_EXCEPTIONS = 0.015  # the share of the real rows that all bundles together may rule out
+ALL_EXCEPTIONS = 0.02  # the share of the real rows that all bundles together may rule out
 
 
 def rho_for(ledger: Mechanisms, rows: float, share: float, noise: float) -> float:
@@ -41,6 +42,12 @@ def fewest_rows(ledger: Mechanisms, rows: float) -> float:
     """In how many of `rows` independence must break a law, for a check to tell that it holds."""
     sigma = ledger.sigma(rho_for(ledger, rows, CLOSE_SHARE, CLOSE_NOISE))
     return max(FEWEST_ROWS, FEWEST_NOISES * sigma)
+
+
+def can_count_all(ledger: Mechanisms, rows: float, pairs: int) -> bool:
+    """Whether a rough count of every pair's table costs no more than picking some would."""
+    needed = pairs * (ledger.sigma(1) / (TABLES_NOISE * rows)) ** 2
+    return 0 < needed <= ALL_TABLES_SHARE * ledger.total
 
 
 class Check:
@@ -62,9 +69,9 @@ class Check:
         self, laws: Mapping[AtMost | Computed, float], tables: Mapping[Pair, np.ndarray]
     ) -> list[AtMost | Computed | Never]:
         """The laws that hold. `laws` gives the rows that independence would break each in."""
-        rho = rho_for(
-            self._ledger, self._candidates.rows, TABLES_SHARE / max(len(tables), 1), TABLES_NOISE
-        )
+        rows = self._candidates.rows
+        share = ALL_TABLES_SHARE if can_count_all(self._ledger, rows, len(tables)) else TABLES_SHARE
+        rho = rho_for(self._ledger, rows, share / max(len(tables), 1), TABLES_NOISE)
         doubted = {pair: self._doubted(pair, table, rho) for pair, table in tables.items()}
         if not laws and not any(map(len, doubted.values())):
             return []

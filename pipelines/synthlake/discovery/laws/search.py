@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from synthlake.discovery.laws.candidates import Candidates
-from synthlake.discovery.laws.check import TOLERANCE, Check, rho_for
+from synthlake.discovery.laws.check import TOLERANCE, Check, can_count_all, rho_for
 from synthlake.discovery.laws.counting import Counter
 from synthlake.domain.domain import Domain
 from synthlake.domain.laws import AtMost, Computed, Determined, Never, following
@@ -16,10 +16,10 @@ from synthlake.privacy.mechanisms import Mechanisms
 Pair = tuple[str, str]
 # A score is the rows that independence would break a law in, over this, less the real rows that
 # break it. More would tell laws from mere tendencies better, but shrink the scores against noise.
-PENALTY = 4
+PENALTY = 2.5
 # Shares of the whole budget, at most. A large table needs less, for noise of a share of its rows.
-PICK_SHARE, PICK_NOISE = 0.002, 1 / 600
-PICKS_SHARE = 0.07  # for all picks, which makes 35 or more
+PICK_SHARE, PICK_NOISE = 0.0012, 1 / 600
+PICKS_SHARE = 0.08  # for all picks, which makes 66 or more
 LOOKUP_SHARE, LOOKUP_NOISE = 0.02, 1 / 600
 MOST_LOOKUPS = 6  # so that they take an eighth of the budget at most
 COMMON = 0.01  # a key needs a state for each of the column's values that has this share of the rows
@@ -161,7 +161,13 @@ class Search:
     def _picked(self, scores: dict[Candidate, float]) -> tuple[list[AtMost | Computed], list[Pair]]:
         """The laws and the pairs to check. A lookup is checked as soon as it is picked."""
         laws: list[AtMost | Computed] = []
-        pairs: list[Pair] = []
+        pairs = [name.pair for name in scores if isinstance(name, EmptyCells)]
+        if can_count_all(self._ledger, self._candidates.rows, len(pairs)):
+            scores = {
+                name: score for name, score in scores.items() if not isinstance(name, EmptyCells)
+            }
+        else:
+            pairs = []
         lookups_left = MOST_LOOKUPS if self._ledger.sigma(1) else len(scores)
         for pick in self._picks(scores):
             settled: list[Candidate] = []
