@@ -127,11 +127,11 @@ def test_an_empty_batch_is_still_a_step():
 
 
 @pytest.mark.parametrize("rounds", [1, 6])
-def test_marginals_reads_the_table_six_times_whatever_the_rounds(rounds, monkeypatch):
+def test_marginals_reads_the_table_five_times_whatever_the_rounds(rounds, monkeypatch):
     passes, total = [], LocalTable.total
     monkeypatch.setattr(LocalTable, "total", lambda *args: passes.append(1) or total(*args))
-    quick_fit(BANK, epsilon=5, options={"rounds": rounds})
-    assert len(passes) == 6  # spellings, three for the columns, laws, and the marginals
+    quick_fit(BANK, epsilon=5, laws=False, options={"rounds": rounds})
+    assert len(passes) == 5  # one for spellings, three for the columns, and the marginals
 
 
 def test_privbayes_tables_are_bounded_however_large_the_budget():

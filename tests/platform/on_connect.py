@@ -18,6 +18,8 @@ from pyspark.sql.connect.dataframe import DataFrame
 
 import synthlake
 from synthlake.config import CsvSettings
+from synthlake.discovery import discover
+from synthlake.discovery.laws import deriving
 from synthlake.engines import distributor, shards
 from synthlake.engines.tables import seeded_keys
 from synthlake.lakehouse import local_spark, session
@@ -110,6 +112,8 @@ def fail_late_in_the_first_attempt(batches):
 def a_retried_task_changes_neither_counts_nor_noise_nor_shards():
     rows = spark.read.format("delta").load(SOURCE).select("age", "mortgage").coalesce(1)
     flaky = rows.mapInArrow(fail_late_in_the_first_attempt, rows.schema)
+    # The two engines would draw different samples, so none is taken.
+    discover.SPELLING_ROWS = deriving.SAMPLE_ROWS = 10**6
     models, draws = [], []
     for table in (flaky, pa.concat_tables([rows.toArrow()] * 30)):
         randomness.SOURCE = SeededSource()

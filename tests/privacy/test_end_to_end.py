@@ -49,7 +49,10 @@ def neighbours(extra_rows):
     fee, town = rng.integers(50, size=size), rng.integers(4, size=size)
     columns |= {
         "ordered": [*ordered.astype(str), *["no date"] * extra_rows],
-        "shipped": [*(ordered + rng.integers(9, size=size)).tolist(), *[date.min] * extra_rows],
+        "shipped": [
+            *(ordered + rng.integers(9, size=size).astype("m8[D]")).tolist(),
+            *[date.min] * extra_rows,
+        ],
         "fee": [*fee, *[-7] * extra_rows],
         "total": [*(fee + columns["amount"][:size]), *[0.001] * extra_rows],
         "town": [*(f"t{n}" for n in town), *["t0"] * extra_rows],

@@ -91,7 +91,7 @@ class Sampler:
         while made < size:
             if made < tried * RAREST and tried > 10 / RAREST:
                 raise ConfigError(
-                    "The model almost never makes a row that meets the conditions and the rules. "
+                    "The model almost never makes a row that meets the conditions, rules and laws. "
                     "Check that they agree, widen them, or use 'marginals', which filters least."
                 )
             need = size - made

@@ -13,7 +13,8 @@ from synthlake.domain.layout import group_by_weight
 
 MOST_PAIRS = 2500  # past this, each column is paired only with those near it in the table
 MOST_FORMULAS = 1000  # each takes about as long to count as a pair
-MOST_LABELS = 256  # states of one column, which bounds a pair's table
+LABELS_APART = (256, 128, 64, 32)  # of one column: the most at which the tables fit
+MOST_CELLS = 4_000_000  # in the tables of all pairs, which every task sends to the driver
 COMMON_SHARE = 0.009  # a single number with this share of the rows is a state of its own
 PEAK = 2  # times the density beside it
 POINTS = 256  # quantiles that stand for a column's distribution
@@ -30,13 +31,13 @@ class States:
     pooled_share: float  # of the rows, whose state does not say their value
 
     @staticmethod
-    def of(feature: Feature) -> "States":
-        """The states of a column's first feature."""
+    def of(feature: Feature, labels: int) -> "States":
+        """The states of a column's first feature, with at most so many labels apart."""
         shares = feature.weights / feature.weights.sum()
         values, groups = shares[:-2], np.zeros(0, np.int64)
         is_exact = np.ones(len(values), bool)
         if isinstance(feature, Labels):
-            groups = group_by_weight(values, MOST_LABELS)
+            groups = group_by_weight(values, labels)
             is_exact = np.bincount(groups)[groups] == 1
         elif isinstance(feature, Numbers):
             is_exact = (feature.low == feature.high) & (values >= COMMON_SHARE)
@@ -60,8 +61,12 @@ class Candidates:
             name: f for name, f in features.items() if (f.weights > 0).sum() > 1 or _is_wide(f)
         }
         self.rows, self.fewest = rows, fewest
-        self.states = {name: States.of(feature) for name, feature in varied.items()}
         self.pairs = list(_near_pairs(list(varied)))
+        for labels in LABELS_APART:
+            self.states = {name: States.of(feature, labels) for name, feature in varied.items()}
+            sizes = {name: len(states.shares) for name, states in self.states.items()}
+            if sum(sizes[left] * sizes[right] for left, right in self.pairs) <= MOST_CELLS:
+                break
         self._numbers = {n: f for n, f in varied.items() if isinstance(f, Numbers) and len(f.low)}
         self._points = {name: _quantiles(feature) for name, feature in self._numbers.items()}
         self.orders = dict(self._orders())
