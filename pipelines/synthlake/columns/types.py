@@ -26,6 +26,11 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(types.is_string(kind) or types.is_large_string(kind))
 
 
+def is_categorical(field: pa.Field) -> bool:
+    """Whether the column came from a pandas Categorical."""
+    return (field.metadata or {}).get(DTYPE) == b"category"
+
+
 def is_fractional(kind: pa.DataType, part: Part) -> bool:
     """Whether a part can have decimal places."""
     return part == "time" or bool(types.is_floating(kind) or types.is_decimal(kind))

@@ -181,7 +181,7 @@ def _probes(column: int, field: pa.Field, declared: Declared, is_target: bool) -
     if role not in (None, "learn", "drop"):
         return [FreshProbe(column, field, cast(Role, role), declared.is_settled)]
     parts = types.parts(field.type)
-    is_category = (field.metadata or {}).get(types.DTYPE) == b"category" and not declared.bounds
+    is_category = types.is_categorical(field) and not declared.bounds
     if (
         parts == ("label",)
         or declared.categories is not None

@@ -71,11 +71,6 @@ def to_series(table: pa.Table, index: int) -> pd.Series:
     return pd.Series(_series(table.field(index), table[index]))
 
 
-def is_categorical(field: pa.Field) -> bool:
-    """Whether the column came from a pandas Categorical."""
-    return (field.metadata or {}).get(DTYPE) == b"category"
-
-
 def class_codes(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place among the sorted classes, and those classes."""
     if labels.isna().any() or labels.nunique() < 2:

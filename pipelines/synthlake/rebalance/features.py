@@ -8,7 +8,6 @@ import pyarrow as pa
 from synthlake.columns import types
 from synthlake.config import ResampleSettings
 from synthlake.distance.view import View, identifiers
-from synthlake.engines import frames
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Features:
         for index, field in enumerate(rows.schema):
             if field.name in skipped or not (parts := types.parts(field.type)):
                 continue
-            coded = field.name in settings.categorical or frames.is_categorical(field)
+            coded = field.name in settings.categorical or types.is_categorical(field)
             (labels if coded or parts == ("label",) else numbers).append(index)
         regression = settings.method == "smoter"
         named = [name for name in (settings.target, settings.time) if name and regression]

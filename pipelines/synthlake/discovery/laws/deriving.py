@@ -52,7 +52,9 @@ def with_laws(
     for order in (*orders, *(law for law in found.constraints if isinstance(law, AtMost))):
         is_tight = TIGHT[0] <= candidates.overlap(*order.columns) <= TIGHT[1]
         if learns and is_tight and (order in orders or not exempt):
-            any(chosen.add(gap, order in orders) for gap in _gaps(order, domain))
+            for gap in _gaps(order, domain):
+                if chosen.add(gap, order in orders):
+                    break
     try:
         found_gaps = replace(domain, laws=tuple(chosen.laws))
         domain = discover_gaps(sample, found_gaps, ledger, rows)
@@ -132,11 +134,11 @@ def _small_classes(domain: Domain, rows: float, exceptions: float) -> tuple[int,
 
 
 def _as_constraint(law: Determined, domain: Domain) -> Never:
-    keys, cells = np.arange(len(law.cells)), np.arange(len(domain.by_column[law.column][0].weights))
+    cells = np.arange(len(domain.by_column[law.column][0].weights))
     values, of_key = np.unique(law.cells, return_inverse=True)
     states = np.where(np.isin(cells, values), np.searchsorted(values, cells), len(values))
     others = np.argwhere(~np.eye(len(values), dtype=bool))
-    return Never(columns=(law.key, law.column), left=of_key[keys], right=states, pairs=others)
+    return Never(columns=(law.key, law.column), left=of_key, right=states, pairs=others)
 
 
 def _gaps(order: AtMost, domain: Domain) -> list[Gap]:

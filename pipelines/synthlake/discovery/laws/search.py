@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from synthlake.discovery.laws.candidates import Candidates
-from synthlake.discovery.laws.check import TOLERANCE, Check, can_count_all, rho_for
+from synthlake.discovery.laws.check import TOLERANCE, Check, Pair, can_count_all, rho_for
 from synthlake.discovery.laws.counting import Counter
 from synthlake.domain.domain import Domain
 from synthlake.domain.laws import AtMost, Computed, Determined, Never, following
 from synthlake.domain.table import Table
 from synthlake.privacy.mechanisms import Mechanisms
 
-Pair = tuple[str, str]
 # A score is the rows that independence would break a law in, over this, less the real rows that
 # break it. More would tell laws from mere tendencies better, but shrink the scores against noise.
 PENALTY = 2.5
