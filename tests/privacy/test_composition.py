@@ -63,3 +63,7 @@ def test_fits_with_no_divergence_are_added_plainly():
     old, new = Cost(Guarantee(1.5, 1e-6)), [Budget(1, 1e-9).full_cost(18)] * 4
     total = RenyiFilter().total([old, *new])
     assert (total.epsilon, total.delta) == pytest.approx((3.57, 1.001e-6), rel=2e-3)
+
+
+def test_with_no_cap_a_lax_first_fit_does_not_set_the_delta_of_all_later_ones():
+    assert [RenyiFilter.for_cap(None, delta).delta for delta in (1e-5, 1e-12)] == [1e-9, 1e-12]

@@ -11,7 +11,8 @@ from synthlake.errors import BudgetError
 from synthlake.privacy import randomness, rdp
 from synthlake.privacy.budget import Budget
 from synthlake.privacy.ledger import Ledger
-from synthlake.privacy.training import GradientNoise
+from synthlake.privacy.mechanisms import NoGuarantee
+from synthlake.privacy.training import GradientNoise, VoteNoise
 
 
 def test_known_rho_for_epsilon_one():
@@ -184,3 +185,91 @@ def test_a_branch_shares_the_earlier_charges_and_the_dearer_side_counts():
     holdout.counts("score", np.zeros(1), 0.015)
     assert ledger.accountant.cost(10).divergence == pytest.approx(10 * 0.025)
     assert ledger.record()["branches"] == {"holdout": 1}
+
+
+def test_a_fit_costs_the_epsilon_of_its_dearer_branch_and_the_delta_of_its_thresholds():
+    ledger = Ledger(Budget(1, 1e-5))
+    holdout = ledger.branch("holdout")
+    ledger.counts("fit", np.zeros(1), ledger.total / 10)
+    holdout.counts("score", np.zeros(1), ledger.total)
+    cost = ledger.accountant.cost(10)
+    assert cost.guarantee.epsilon == pytest.approx(1)
+    assert cost.threshold_delta == 1e-12
+
+
+def test_a_branch_protects_the_same_unit():
+    holdout = Ledger(Budget(1, 1e-5), rows_per_unit=3).branch("holdout")
+    assert holdout.sigma(0.02) == pytest.approx(3 / math.sqrt(0.04))
+
+
+def test_the_delta_of_thresholds_is_not_used_again_in_the_conversion():
+    budget = Budget(1, 1e-12)  # so small that thresholds take a tenth of it
+    orders = [budget.order - 1, budget.order, budget.order + 1]
+    epsilon, _ = get_privacy_spent(orders=orders, rdp=np.array(orders) * budget.rho, delta=9e-13)
+    assert (budget.threshold_delta / 1e-13, epsilon) == pytest.approx((1, 1))
+
+
+def test_dp_sgd_takes_the_least_noise_that_the_budget_allows():
+    ledger = Ledger(Budget(1, 1e-5))
+    ledger.gradient_noise("critic", 0.1, 20)
+    assert ledger.accountant.spent == pytest.approx(ledger.total, rel=1e-3)
+
+
+def test_dp_sgd_is_costed_afresh_at_another_order():
+    ledger = Ledger(Budget(4, 1e-9))
+    sigma = ledger.gradient_noise("critic", 0.001, 1000).sigma
+    divergence = compute_rdp(q=0.001, noise_multiplier=sigma, steps=1000, orders=18.0)
+    assert ledger.accountant.cost(18.0).divergence == pytest.approx(divergence)
+    assert divergence > 2 * 18 * ledger.total
+
+
+def test_dp_sgd_keeps_within_the_budget_at_an_order_that_it_is_held_at():
+    ledger = Ledger(Budget(4, 1e-9))
+    ledger.accountant.hold_at(18.0)
+    sigma = ledger.gradient_noise("critic", 0.001, 1000).sigma
+    divergence = compute_rdp(q=0.001, noise_multiplier=sigma, steps=1000, orders=18.0)
+    assert divergence <= 18 * ledger.total
+
+
+def test_a_threshold_is_counted_from_the_floor():
+    ledger = Ledger(Budget(1, 1e-5))
+    assert ledger.threshold(0.01, 0.5, floor=500) == ledger.threshold(0.01, 0.5) + 500
+
+
+def test_a_value_at_the_floor_is_never_released_whatever_the_noise(monkeypatch):
+    """A caller need not list every such value, so releasing one would show that it was listed."""
+    monkeypatch.setattr(randomness.SOURCE, "discrete_gaussian", lambda counts, _: counts + 10**6)
+    values, exact = np.array(["at", "above"]), np.array([5, 6])
+    kept, _ = Ledger(Budget(1, 1e-5)).frequent("labels", values, exact, 0.01, 1, floor=5)
+    assert kept.tolist() == ["above"]
+
+
+def test_the_counts_of_common_values_are_released_with_their_noise():
+    ledger = Ledger(Budget(1, 1e-5))
+    _, noisy = ledger.frequent("labels", np.arange(5000), np.full(5000, 10**4), 0.005, 1, 0)
+    assert noisy.std() == pytest.approx(1 / math.sqrt(0.01), rel=0.05)
+
+
+def test_with_no_guarantee_a_value_still_needs_three_holders():
+    holders = np.arange(1, 5)
+    kept, counts = NoGuarantee().frequent("labels", holders, holders, 0.01, 1, 0)
+    assert kept.tolist() == counts.tolist() == [3, 4]
+
+
+def test_monotone_scores_get_half_the_noise_and_no_less():
+    rho, scores, budget = 1e-4, np.array([0.0, 35]), Budget(1, 1e-5)
+    picks = [Ledger(budget).select("step", scores, rho, is_monotone=True) for _ in range(2000)]
+    odds = math.exp(math.sqrt(8 * rho) * 35)
+    assert np.mean(picks) == pytest.approx(odds / (1 + odds), abs=0.03)
+
+
+def test_votes_are_paid_for_by_the_classes_that_are_asked_about_most():
+    ledger = Ledger(Budget(1, 1e-5), rows_per_unit=2)
+    votes = ledger.vote_noise("votes", np.array([90, 5, 10]))
+    assert votes.sigma == pytest.approx(math.sqrt((90 + 10) / (2 * ledger.total)))
+
+
+def test_each_units_teacher_is_drawn_by_itself():
+    """Dealt in turn, or in equal parts, one more unit would change the teachers of others."""
+    sizes = np.bincount(VoteNoise.teachers(20_000, 1000))
+    assert (len(sizes), sizes.var()) == (1000, pytest.approx(20, rel=0.15))
