@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from synthlake.errors import ConfigError
 from tests.support import quick_fit
 
 ROWS = 4000
@@ -48,6 +49,41 @@ def test_a_condition_that_cuts_a_bin_takes_only_that_part_of_its_rows(method):
     model = quick_fit(UNIFORM[["x"]], method, epsilon=1000, unit="row", options={"bins": 4})
     made = model.sample(4000, where={"x": {"max": 299}})
     assert (made["x"] >= 250).mean() == pytest.approx(1 / 6, abs=0.04)
+
+
+def test_nulls_are_among_the_rows_that_set_shares_leave_over():
+    table = pd.DataFrame({"job": ["clerk", "clerk", "nurse", None] * (ROWS // 4)})
+    made = fitted(table).sample(2000, shares={"job": {"clerk": 0.2}})
+    assert made["job"].isna().mean() == pytest.approx(0.4, abs=0.04)
+
+
+def test_the_rows_that_a_share_leaves_over_lack_its_value_even_in_a_wide_bin():
+    made = fitted(UNIFORM[["x"]]).sample(20_000, shares={"x": {501: 0.1}})
+    assert (made["x"] == 501).sum() == 2000
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ({"where": {"age": 40}}, "makes no row where 'age' is 40"),
+        ({"where": {"customer_id": 7}}, "made-up values, so it takes no condition"),
+        ({"where": {"age": 25}, "shares": {"age": {30: 0.5}}}, "both a condition and shares"),
+    ],
+)
+def test_a_condition_that_cannot_be_met_is_refused_with_its_cause(asked, cause):
+    table = UNIFORM[["age"]].assign(customer_id=range(ROWS))
+    model = fitted(table, declare={"age": {"bounds": [20, 39]}})
+    with pytest.raises(ConfigError, match=cause):
+        model.sample(10, **asked)
+
+
+def test_made_up_numbers_have_a_form_that_real_ones_do_not():
+    table = UNIFORM.assign(customer_id=range(ROWS), phone=[f"090-{n:08}" for n in range(ROWS)])
+    model = fitted(table)
+    # Seeds that lie far apart get ranges of numbers that do.
+    made = pd.concat(model.sample(5, seed) for seed in range(0, 100_000, 25_000))
+    assert made["phone"].str.fullmatch(r"000-\d{15}").all()
+    assert made["customer_id"].min() > 9 * 10**14
 
 
 @pytest.mark.parametrize("spell", [int, "C{}".format])
