@@ -71,6 +71,16 @@ def test_em_recovers_a_shifted_prior(share):
     assert rebalance.estimate_prior(found, [0.5, 0.5])[0] == pytest.approx([1 - prior, prior])
 
 
+def test_em_allows_for_the_shares_that_the_model_was_trained_on():
+    model = LogisticRegression().fit(*gaussians(20_000, 0.1, 0))
+    found = model.predict_proba(gaussians(20_000, 0.4, 1)[0])[:, 1]
+    assert rebalance.estimate_prior(found, trained_on=0.1)[0] == pytest.approx(0.4, abs=0.02)
+
+
+def test_a_cost_that_is_paid_whatever_the_decision_does_not_move_the_threshold():
+    assert rebalance.cost_threshold([[2, 3], [25, 5]]) == pytest.approx(1 / 21)
+
+
 def test_the_cost_threshold_is_the_cheapest_and_weights_match_scikit_learn():
     chances = np.linspace(0, 1, 10_001)
     flagging, passing = (1 - chances) * 3 + chances * 1, chances * 20
@@ -102,6 +112,13 @@ def test_the_anomaly_baseline_finds_rows_unlike_the_majority():
     model = rebalance.AnomalyBaseline().fit(X, np.where(y, "fraud", "good"))
     assert roc_auc_score(y, model.predict_proba(X)[:, 0]) > 0.9
     assert (model.predict(X) == "fraud").mean() == pytest.approx(y.mean(), abs=0.002)
+
+
+def test_the_anomaly_baseline_does_not_learn_a_tight_rare_cluster_as_normal():
+    X, y = gaussians(1000, 0.4, 0)
+    X[y] = 4
+    model = rebalance.AnomalyBaseline().fit(X, y)
+    assert roc_auc_score(y, model.predict_proba(X)[:, 1]) > 0.99
 
 
 def comparison(X, y, approaches, **settings):

@@ -78,6 +78,35 @@ def test_smote_takes_labels_from_the_nearer_parent():
     assert new["kind"].tolist() == nearer.tolist() != seeds["kind"].tolist()
 
 
+def test_in_a_table_of_labels_alone_each_comes_from_either_parent():
+    rows = pd.DataFrame(np.random.default_rng(0).choice(["a", "b"], (1100, 20)))
+    made = synthlake.resample(rows.assign(y=rows.index < 50), "y", mark=True)
+    new = made[made["is_synthetic"]]
+    like_seed, like_partner = (
+        new[rows.columns].to_numpy() == rows.to_numpy()[new[name].to_numpy(int)]
+        for name in ("seed_id", "partner_id")
+    )
+    assert (like_seed | like_partner).all()
+    assert (~like_seed.all(1) & ~like_partner.all(1)).mean() > 0.5
+
+
+def test_a_number_that_is_said_to_be_a_code_is_never_interpolated():
+    rows = OVERLAPPING.rename(columns=str).assign(branch=np.resize([10, 20], len(OVERLAPPING)))
+    rows[["0", "1"]] *= 100  # so that the branch hardly counts in who is a neighbour
+    plain, coded = (
+        set(synthlake.resample(rows, "y", scale=False, categorical=codes)["branch"])
+        for codes in ([], ["branch"])
+    )
+    assert coded == {10, 20} < plain
+
+
+@pytest.mark.parametrize("method", ["smote", "random_under"])
+def test_the_seed_decides_the_rows(method):
+    first, again, other = (synthlake.resample(OVERLAPPING, "y", method, seed=s) for s in (1, 1, 2))
+    assert first.equals(again)
+    assert not first.equals(other)
+
+
 def test_each_chunk_of_new_rows_has_draws_of_its_own(monkeypatch):
     monkeypatch.setattr(oversampling, "CHUNK_ROWS", 500)
     gaps = Grown(OVERLAPPING, "smote").gaps
@@ -102,6 +131,7 @@ def test_safe_level_keeps_to_the_safer_end():
     assert (own + theirs).all()
     from_safer = np.where(own >= theirs, grown.gaps, 1 - grown.gaps)
     assert (from_safer <= np.minimum(own, theirs) / np.maximum(own, theirs) + 1e-9).all()
+    assert from_safer.min() >= -1e-9  # and never past it
     assert grown.gaps[own == theirs].mean() == pytest.approx(0.5, abs=0.05)
 
 
@@ -116,6 +146,17 @@ def test_dbsmote_leads_to_the_centres_of_dbscans_clusters():
     assert centre - 2000 == cdist(rare, [rare[cluster == cluster[centre - 2000]].mean(0)]).argmin()
 
 
+def test_dbsmote_gives_each_row_one_share_spread_evenly_along_its_path():
+    grown = Grown(BLOBS, "dbsmote")
+    inward, use = dict(zip(grown.seeds, grown.partners, strict=True)), np.zeros(len(BLOBS))
+    for row in inward:
+        path = [row]
+        while inward[path[-1]] in inward:
+            path.append(inward[path[-1]])
+        use[path] += 1 / len(path)
+    assert grown.children == pytest.approx(use[2000:] / use.sum() * len(grown.new), abs=2)
+
+
 def test_ahc_starts_with_the_centroid_of_every_cluster():
     grown = Grown(BLOBS, "ahc")
     rare, centroids = grown.real[2000:], []
@@ -123,6 +164,11 @@ def test_ahc_starts_with_the_centroid_of_every_cluster():
         _, nodes = hierarchy.to_tree(hierarchy.linkage(rare, linkage), rd=True)
         centroids += [rare[node.pre_order()].mean(0) for node in nodes[len(rare) :]]
     np.testing.assert_allclose(np.sort(grown.new[:160], 0), np.sort(centroids, 0), atol=1e-9)
+
+
+def test_ahc_does_not_repeat_the_centroids_once_they_run_out():
+    new = Grown(BLOBS, "ahc").new
+    assert cdist(new[160:], new[:160]).min() > 1e-9
 
 
 def test_rose_adds_noise_of_silvermans_bandwidth():
@@ -137,6 +183,27 @@ def test_mwmote_favours_the_border_drops_noise_and_keeps_within_clusters():
     assert grown.children[:40].sum() > 5 * grown.children[40:].sum()
     assert ((grown.seeds < 2040) == (grown.partners < 2040)).all()
     assert 0 <= grown.gaps.min() < grown.gaps.max() <= 1
+
+
+def test_mwmote_weighs_a_seed_by_closeness_times_density():
+    grown = Grown(BLOBS, "mwmote")
+    common, rare, weights = grown.real[:2000], grown.real[2000:], np.zeros(81)
+    is_noise = grown.alike(5)[2000:] == 0
+    border = np.unique(cdist(rare[~is_noise], common).argsort(1)[:, :3])
+    for distances in cdist(common[border], rare):
+        nearer_half = distances.argsort()[:40]
+        closeness = np.minimum(2 / distances[nearer_half], 5)
+        density = closeness / closeness.sum()
+        weights[nearer_half] += closeness * density
+    weights[is_noise] = 0
+    assert grown.children == pytest.approx(weights / weights.sum() * len(grown.new), abs=2)
+
+
+def test_mdo_seeds_in_proportion_to_the_neighbours_of_their_own_class():
+    grown = Grown(OVERLAPPING, "mdo")
+    alike = grown.alike(10)[3000:]
+    weights = np.where(alike >= 5, alike, 0)
+    assert grown.children == pytest.approx(weights / weights.sum() * 2850, abs=2)
 
 
 def test_mdo_keeps_the_seeds_mahalanobis_distance():
@@ -202,6 +269,12 @@ def test_smoter_grows_each_rare_end_and_weighs_targets_by_inverse_distance():
     ends = np.array([grown.seeds, grown.partners])
     weights = 1 / np.linalg.norm(grown.real[ends] - grown.new, axis=2)
     np.testing.assert_allclose(grown.made["y"], np.average(grown.y[ends], 0, weights))
+
+
+def test_smoter_takes_a_target_at_a_threshold_for_usual():
+    rows = pd.DataFrame({"x": np.arange(120.0), "y": np.repeat([0, 1, 2, 3], [10, 50, 50, 10])})
+    made = synthlake.resample(rows, "y", "smoter", rare_below=1, rare_above=2)
+    assert np.bincount(made["y"]).tolist() == [100, 50, 50, 100]
 
 
 def test_smoter_on_a_time_series_keeps_within_a_run_and_prefers_the_recent():
