@@ -7,6 +7,7 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import synthlake
 from synthlake import methods
@@ -67,6 +68,12 @@ def test_only_sampling_options_change_after_the_fit(model):
         else:
             with pytest.raises(ConfigError, match="only in a fit"):
                 model.with_options(**same)
+
+
+def test_sampling_leaves_the_callers_torch_seed_alone(model):
+    before = torch.get_rng_state()
+    model.sample(5, source=BANK)
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 def test_a_saved_model_makes_the_same_rows(model, tmp_path):

@@ -27,14 +27,20 @@ AVERAGED_PART = 10  # the saved weights are a mean over about the last tenth of 
 TINY = 1e-9  # keeps a logarithm finite, and a class with no rows drawable
 
 
-def _build(layout: Layout, options: Options) -> tuple[Generator, np.ndarray]:
-    """The generator, and the flat codes that can be its condition: those of the label columns."""
+def _condition_codes(layout: Layout, options: Options) -> np.ndarray:
+    """The flat codes that can be a condition: those of the label columns."""
     if options.condition == "none":
-        layout, codes = replace(layout, target=None), np.zeros(0, np.int64)
-    else:
-        is_label = layout.ordered == 0
-        codes = np.flatnonzero(is_label[layout.owner])
-    return Generator(layout, options.hidden, extra=len(codes), depth=2), codes
+        return np.zeros(0, np.int64)
+    is_label = layout.ordered == 0
+    return np.flatnonzero(is_label[layout.owner])
+
+
+def _generator(layout: Layout, options: Options) -> Generator:
+    """An untrained generator, with an input for each condition."""
+    conditions = len(_condition_codes(layout, options))
+    if options.condition == "none":
+        layout = replace(layout, target=None)
+    return Generator(layout, options.hidden, extra=conditions, depth=2)
 
 
 class DataSampler:
@@ -82,7 +88,7 @@ def _generate(
 
 def train(options: Options, steps: int, run: Training) -> Weights:
     """Returns the generator's weights, and each class's count of every condition."""
-    generator, codes = _build(run.layout, options)
+    generator, codes = _generator(run.layout, options), _condition_codes(run.layout, options)
     space = generator.to(run.device).space
     discriminator = Discriminator(
         space.width + len(codes), options.hidden, options.loss, options.penalty, options.pack
@@ -114,8 +120,8 @@ def sample(weights: Weights, options: Options, request: Request) -> Rows:
     """Conditions are now drawn by their true frequency, so the output's shares are the source's."""
     weights = dict(weights)
     counts = weights.pop("conditions")
-    _, codes = _build(request.layout, options)
-    generator = restored(lambda: _build(request.layout, options)[0], weights)
+    codes = _condition_codes(request.layout, options)
+    generator = restored(lambda: _generator(request.layout, options), weights)
     classes = request.classes() if options.condition != "none" else np.zeros(request.size, np.int64)
     if len(codes):
         chosen = draw(counts + TINY, classes, request.rng.random(request.size))[:, None]
