@@ -1,3 +1,5 @@
+"""Makes `python -m synthlake` the same as the `synthlake` command."""
+
 from synthlake.cli import main
 
 main()

@@ -27,6 +27,8 @@ __all__ = ["Model", "evaluate", "fit", "html_report", "load", "resample", "run",
 
 
 class Page(str):
+    """HTML text that a notebook shows as a page."""
+
     def _repr_html_(self) -> str:
         return str(self)
 

@@ -21,6 +21,12 @@ DEFAULT_RUNS = 250  # a side: each is a whole fit and a sample, and more would a
 BATCH = 25  # runs to a task, which must repay starting it
 FEATURES = 64  # room for all that `_observe` reads of these small tables
 TUNING_RISK = 0.3  # looser than the test's, or the few tuning runs would bound every cut at 0
+TREES, LEAF_RUNS = 200, 3  # a forest's scores are then finely graded, and no leaf is a single run
+ROWS_PER_CANARY = 50  # that are sampled, so that sampling adds little to the fit's own noise
+GUESSED_PART = 10  # guessing any but the clearest tenth of the canaries would dilute those
+# An undeclared domain takes rows in proportion to the noise, or the fit would be refused.
+ROWS_AT_EPSILON_ONE, FEWEST_ROWS, MOST_ROWS = 1500, 200, 50_000
+OBSERVED_ROWS = 200  # of each run's output, which has only a handful of distinct rows
 
 
 def many_runs(settings: AuditSettings, declared: bool, run: Runner) -> Finding:
@@ -32,7 +38,7 @@ def many_runs(settings: AuditSettings, declared: bool, run: Runner) -> Finding:
     observed = np.vstack(run(partial(_observe_batch, settings, declared), batches))
     sides = observed.reshape(2, runs, -1)
     learn, tune, test = np.split(sides, [runs * 2 // 5, runs * 3 // 5], axis=1)
-    forest = RandomForestClassifier(200, min_samples_leaf=3, random_state=0)
+    forest = RandomForestClassifier(TREES, min_samples_leaf=LEAF_RUNS, random_state=0)
     forest.fit(learn.reshape(-1, FEATURES), np.repeat([0, 1], learn.shape[1]))
 
     def scores(part: np.ndarray) -> np.ndarray:
@@ -62,10 +68,12 @@ def one_run(settings: AuditSettings) -> Finding:
     declare = {"canary": {"categories": list(range(count))}, "flag": {"categories": [0, 1]}}
     rows = pa.table({"canary": labels, "flag": labels % 2})
     model = Fitting.of(plan_for(settings, declare=declare), rows).run()
-    made = np.bincount(model.sampler(50 * count, 0).table()["canary"], minlength=count)
+    output = model.sampler(ROWS_PER_CANARY * count, 0).table()
+    made = np.bincount(output["canary"], minlength=count)
     saved = model.domain.features[0].weights[:count]
     score = made / (made.std() or 1) + saved / (saved.std() or 1)
-    return guess_membership("one run, many canaries", score, included, count // 10, settings.delta)
+    guesses = count // GUESSED_PART
+    return guess_membership("one run, many canaries", score, included, guesses, settings.delta)
 
 
 def _observe_batch(settings: AuditSettings, declared: bool, batch: tuple[int, int]) -> np.ndarray:
@@ -76,7 +84,7 @@ def _observe_batch(settings: AuditSettings, declared: bool, batch: tuple[int, in
             settings, declare={name: {"categories": [0, 1]} for name in "abc"}, target="c"
         )
     else:  # large enough to have a domain, and the extra row lies outside it in every column
-        size = int(min(max(1500 / settings.epsilon, 200), 50_000))
+        size = int(np.clip(ROWS_AT_EPSILON_ONE / settings.epsilon, FEWEST_ROWS, MOST_ROWS))
         amounts, labels = [1 + n % 3 for n in range(size)], ["ab"[n % 2] for n in range(size)]
         rows = pa.table({"amount": amounts + [10**9] * side, "label": labels + ["canary"] * side})
         plan = plan_for(settings)
@@ -93,7 +101,7 @@ def _observe_batch(settings: AuditSettings, declared: bool, batch: tuple[int, in
 def _observe(model: Model) -> np.ndarray:
     """What the attacker reads: the output's rows, the domain, and the size of the weights."""
     domain = model.domain
-    (batch,) = model.sampler(200, 0).table().to_batches()
+    (batch,) = model.sampler(OBSERVED_ROWS, 0).table().to_batches()
     codes = domain.encode(Batch(batch)).codes.clip(max=1)
     seen: list[Any] = [
         [domain.rows, domain.rows % 2],

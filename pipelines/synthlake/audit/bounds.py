@@ -5,6 +5,8 @@ import math
 import numpy as np
 from scipy import optimize, stats
 
+LARGEST_EPSILON = 30  # where the search ends: it allows all but 1 guess in 10¹³ to be right
+
 
 def from_errors(
     false_positives: int, false_negatives: int, tests: int, delta: float, risk: float
@@ -41,4 +43,4 @@ def from_guesses(
         group_delta = delta * np.exp(epsilon * np.arange(rows)).sum()
         return float(hits.sf(right - 1) + 2 * canaries * group_delta * near.max(initial=0) - risk)
 
-    return 0.0 if excess(0) >= 0 else float(optimize.brentq(excess, 0, 30))
+    return 0.0 if excess(0) >= 0 else float(optimize.brentq(excess, 0, LARGEST_EPSILON))

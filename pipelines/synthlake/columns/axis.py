@@ -7,7 +7,9 @@ import numpy as np
 LARGEST = np.iinfo(np.int64).max - 1  # leaves room for the edge after the last tick
 FINITE = np.float64(1e100).view(np.int64)  # the tick of a float whose square is still finite
 SATURATED = 9.19e18  # ticks; a float that would lie further out is taken for infinity
-MAX_PLACES = 6
+MAX_PLACES = 6  # enough for money and rates; a column that needs more is taken as plain floats
+# In standard deviations of the noise. A stray may be in any of several cells, so it needs more.
+CLEAR_SIGMAS, STRAY_SIGMAS = 3, 3.5
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,8 @@ def choose_places(noisy: np.ndarray, sigma: float) -> int | None:
     """The fewest places that leave no clear number of values out."""
     for places in range(MAX_PLACES + 1):
         inside, outside = noisy[: places + 1], noisy[places + 1 :]
-        clear = inside.sum() > 3 * sigma * np.sqrt(len(inside))
-        if clear and outside.max() <= 3.5 * sigma and inside.sum() > outside.sum():
+        clear = inside.sum() > CLEAR_SIGMAS * sigma * np.sqrt(len(inside))
+        if clear and outside.max() <= STRAY_SIGMAS * sigma and inside.sum() > outside.sum():
             return places
     return None
 

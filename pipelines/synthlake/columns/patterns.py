@@ -5,7 +5,7 @@ import numpy as np
 # In ticks. Each divides the next, so a value has a largest one.
 NUMBER_STEPS = np.array([1, 5, 10, 50, 100, 500, 1000, 5000, 10_000, 50_000, 100_000])
 TIME_STEPS = np.array([1, 60, 300, 900, 1800, 3600])  # where a tick is a second
-WEEKDAYS, MONTH_PLACES = 7, 3
+WEEKDAYS, MONTH_PLACES = 7, 3  # a day is within its month, or its first or last
 
 
 def step_classes(ticks: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from functools import cache
 
 from synthlake.errors import ConfigError
 
-MAX_CHARACTERS = 1000
-MAX_DEPTH = 100
+MAX_CHARACTERS = 1000  # room for any rule that a person writes, and a bound on the parser's work
+MAX_DEPTH = 100  # trees are walked by recursion, which must stay well within Python's limit
 CONSTANTS = {"null": None, "true": True, "false": False}
 # The fewest and the most arguments of each function.
 FUNCTIONS = {

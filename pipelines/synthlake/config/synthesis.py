@@ -17,8 +17,8 @@ from synthlake.config.tables import (
 )
 from synthlake.errors import ConfigError
 
-DEFAULT_EPSILON = 1.0
-DEFAULT_DELTA = 1e-9
+DEFAULT_EPSILON = 1.0  # the usual mark of a strong guarantee, for a user who names none
+DEFAULT_DELTA = 1e-9  # δ must be well below one over the number of people, who may be millions
 MAX_ROWS = 10**10  # of one output: made-up ids are unique up to this many
 
 

@@ -10,8 +10,8 @@ from synthlake.config.base import Settings, TextType
 from synthlake.config.expressions import parse
 from synthlake.errors import ConfigError
 
-MAX_COLUMNS = 1000
-MAX_CATEGORIES = 100_000
+MAX_COLUMNS = 1000  # pairs of columns grow as the square, and all share one budget
+MAX_CATEGORIES = 100_000  # a declared list is held in memory, and saved whole with the model
 Value = bool | int | float | str | Decimal | datetime | date | None
 Role = Literal["id", "account", "name", "email", "phone", "address", "text"]
 

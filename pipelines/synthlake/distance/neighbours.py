@@ -20,6 +20,9 @@ PROBES = 12  # queries that try the tree out; few, since they walk it in Python
 TREE_SHARE = 0.04  # of the rows that those may visit, as Faiss measures a row far faster
 FEW_PAIRS = 10**5  # below which any search is over at once
 MANY_PAIRS = 3 * 10**7  # below which threads cost more than they save
+SAMPLED_FOR_REPEATS = 1000  # rows, which tell the share of distinct ones to about a percent
+SAMPLED_FOR_SPREAD = 500  # rows, since only the order of magnitude of the variance matters
+SAMPLED_FOR_CENTRE = 64  # rows, since any point amid them keeps the gaps small
 DISTINCT_SHARE = 0.98  # of a sample, below which finding the equal rows repays its sort
 MAX_SPREAD = 1e4  # variance over squared gap to a neighbour, past which single precision blurs it
 FAR = 1e15  # the squares of longer gaps could overflow in single precision
@@ -83,7 +86,7 @@ def knn(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.
 
 
 def _often_repeat(points: np.ndarray) -> bool:
-    _, firsts = _sorted_into_equals(points[:: len(points) // 1000 + 1])
+    _, firsts = _sorted_into_equals(points[:: len(points) // SAMPLED_FOR_REPEATS + 1])
     return bool(firsts.mean() < DISTINCT_SHARE)
 
 
@@ -112,7 +115,8 @@ def _tree_or_faiss(among: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.n
 
         faiss.cvar.distance_compute_blas_threshold = 1  # its other path is four times slower
         varies = (queries != queries[0]).any(0)
-        centre = np.where(varies, np.median(among[:: len(among) // 64 + 1], axis=0), queries[0])
+        some = among[:: len(among) // SAMPLED_FOR_CENTRE + 1]
+        centre = np.where(varies, np.median(some, axis=0), queries[0])
         single = _single_precision(among, centre, varies)
 
         def ask(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -161,7 +165,7 @@ def _tree_suits(tree: Any, queries: np.ndarray, k: int) -> bool:
         return True
     probes = queries[:: len(queries) // PROBES + 1]
     reaches = tree.query(probes, [min(k + 1, tree.n)])[0][:, 0] ** 2
-    spread = tree.data[:: tree.n // 500 + 1].var(0).sum()
+    spread = tree.data[:: tree.n // SAMPLED_FOR_SPREAD + 1].var(0).sum()
     if spread > MAX_SPREAD * reaches.mean() or not spread + reaches.max() < FAR**2:
         return True
     allowed = TREE_SHARE * tree.n * len(probes)

@@ -24,6 +24,7 @@ LR, WEIGHT_DECAY = 1e-2, 0.1  # a high rate for a short fit, steadied by the ave
 MAX_EPOCHS, MIN_STEPS = 12, 150  # a small table would be learned by heart in a large one's steps
 AVERAGED_PART = 6  # the saved weights are a mean over about the last sixth of the steps
 RAMP_PART = 5  # the heads reach full weight after a fifth of the steps, so the task comes first
+INITIAL_SCALE = 0.3  # of the sum over a row's features, so that it starts small at any width
 CUT_SHARPNESS = 3  # of the sigmoid that stands for "above a cut", which must have a gradient
 CUTS = torch.linspace(-2, 2, 5)  # of the task's logit; MMD compares the share of rows above each
 MMD_GAIN, ADVERSARY_GAIN = 20, 2.4  # so that one weight suits both kinds of head
@@ -102,7 +103,7 @@ def _train(examples: Examples, layout: Layout, settings: FairSettings) -> Weight
     rng, size = np.random.default_rng(settings.seed), settings.dimensions
     groups, heads = _heads(examples, settings)
     own_scale, cosines = _inputs(layout)
-    spread = 0.3 / len(layout.sizes) ** 0.5
+    spread = INITIAL_SCALE / len(layout.sizes) ** 0.5
     network = nn.ParameterDict(
         {
             "codes": torch.randn(layout.width, size) * spread,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from synthlake.measures.score import Score, wilson
+from synthlake.measures.score import RISK, Score, wilson
 
 # For each rate, the true classes that it is taken over, and what a group lacks if it has none.
 RATES = {
@@ -71,7 +71,7 @@ class GroupMetrics:
         lines = [f"{name:<12}{_shown(s)}{f': {s.why}' * bool(s.why)}" for name, s in scores.items()]
         return "\n".join([table.to_string(), *lines])
 
-    def _rates(self, name: str, risk: float = 0.05) -> dict[Any, Score]:
+    def _rates(self, name: str, risk: float = RISK) -> dict[Any, Score]:
         classes, lacking = RATES[name]
         z = NormalDist().inv_cdf(1 - risk / 2)
         return {
@@ -88,7 +88,7 @@ class GroupMetrics:
         if count < 2:
             return Score(why=f"fewer than two groups have a {RATES[name][1]}")
         pairs = count * (count - 1) / 2
-        rates = self._rates(name, risk=0.05 / pairs).values()
+        rates = self._rates(name, risk=RISK / pairs).values()
         value, low, high = np.array([[r.value, r.low, r.high] for r in rates if r.defined]).T
         apart, down, up = value[:, None] - value, value - low, high - value
         others = ~np.eye(count, dtype=bool)

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+RISK = 0.05  # that an interval misses the true value
 Z = 1.96  # standard errors in half of a 95% interval
 RESAMPLES = 20  # enough to know a standard error to about a sixth
 
@@ -64,7 +65,9 @@ def half_interval(figures: Iterable[float]) -> float:
     known = [figure for figure in figures if not math.isnan(figure)]
     if len(known) < 2:
         return math.nan
-    return float(stdtrit(len(known) - 1, 0.975) * np.std(known, ddof=1) / math.sqrt(len(known)))
+    return float(
+        stdtrit(len(known) - 1, 1 - RISK / 2) * np.std(known, ddof=1) / math.sqrt(len(known))
+    )
 
 
 def bootstrap_error(measure: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 KIND = "synthesizer"
-SOURCE_CELLS = 20_000_000
+SOURCE_CELLS = 20_000_000  # of a source to sample from, which must fit in the driver's memory
 Where = Mapping[str, Any] | None
 Shares = Mapping[str, Mapping[Any, float]] | None
 

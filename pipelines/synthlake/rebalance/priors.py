@@ -7,6 +7,7 @@ import numpy as np
 from synthlake.errors import ConfigError
 
 MAX_EM_STEPS, EM_TOLERANCE = 10_000, 1e-8  # EM creeps when the classes overlap, so both are strict
+SHARES_TOLERANCE = 1e-3  # of their sum, since a user types them rounded
 
 
 def correct_for_sampling(probabilities: Any, rate: float) -> np.ndarray:
@@ -28,7 +29,8 @@ def estimate_prior(probabilities: Any, trained_on: Any) -> tuple[Any, np.ndarray
     found, prior = _probabilities(probabilities), _probabilities(trained_on)
     if binary := found.ndim == 1:
         found, prior = np.column_stack([1 - found, found]), np.r_[1 - prior, prior]
-    if prior.shape != found.shape[1:] or not prior.all() or abs(prior.sum() - 1) > 1e-3:
+    is_off = abs(prior.sum() - 1) > SHARES_TOLERANCE
+    if prior.shape != found.shape[1:] or not prior.all() or is_off:
         raise ConfigError("Give each class's share in training. They must be above 0 and add to 1.")
     likelihoods, shares = found / prior, prior
     for _ in range(MAX_EM_STEPS):

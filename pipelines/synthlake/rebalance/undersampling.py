@@ -10,6 +10,7 @@ from synthlake.rebalance.minority import require_searchable
 
 ENN_NEIGHBOURS = 3  # as in imbalanced-learn
 MOST_CLUSTERS, CLUSTERED_ROWS = 100, 10_000  # k-means is fitted on a sample, of 100 rows a cluster
+KMEANS_STEPS = 20  # the clusters only spread the kept rows out, so they need not have converged
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def by_cluster(candidates: Candidates) -> np.ndarray:
     for rows in candidates.large_classes:
         rows = candidates.rng.permutation(rows)
         some, weights = np.unique(points[rows[:CLUSTERED_ROWS]], axis=0, return_counts=True)
-        means = KMeans(min(MOST_CLUSTERS, candidates.most, len(some)), max_iter=20, random_state=0)
+        clusters = min(MOST_CLUSTERS, candidates.most, len(some))
+        means = KMeans(clusters, max_iter=KMEANS_STEPS, random_state=0)
         centres = means.fit(some, sample_weight=weights).cluster_centers_
         if len(centres) > 1:  # like clusters in a row, so that rounding evens out among them
             centres = centres[hierarchy.leaves_list(hierarchy.linkage(centres, "average"))]

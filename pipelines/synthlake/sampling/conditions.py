@@ -22,9 +22,8 @@ from synthlake.domain.laws import Derivation, Gap, Law
 from synthlake.domain.modes import Modes
 from synthlake.errors import ConfigError, suggest
 
-FILTERED = (
-    0.01  # a condition on a derived column is met by filtering, if this share of rows meet it
-)
+# A condition on a derived column is met by filtering, if this share of rows meet it.
+FILTERED = 0.01
 
 
 @dataclass(frozen=True)

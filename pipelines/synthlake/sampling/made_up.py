@@ -19,6 +19,8 @@ from synthlake.domain.fresh import Fresh
 POOL = 2000  # names or addresses to draw from: Faker is far too slow to ask for each row
 BLOCKS = 100_000  # times MAX_ROWS, this stays below the 2**53 that a float holds exactly
 COLUMNS_APART = 61_803  # blocks: it shares no factor with BLOCKS, and keeps near seeds apart
+ID_DIGITS = 15  # as many as the last number of the last block has
+FIRST_WIDE_ID = 9 * 10**14  # in a type that holds it: far above any id that was counted up from 1
 PREFIXES = {"id": "SYN-", "account": "SYN", "phone": "000-"}  # no number starts with 000
 PROVIDERS = {"name": "name", "address": "address", "text": "sentence", "email": "user_name"}
 
@@ -52,7 +54,8 @@ def _block(domain: Domain, feature: Fresh, seed: int) -> int:
 def _text(role: Role, numbers: np.ndarray, locale: str, rng: np.random.Generator) -> pa.Array:
     digits = pa.array(numbers).cast(pa.string())
     if role in PREFIXES:
-        return pc.binary_join_element_wise(PREFIXES[role], pc.utf8_lpad(digits, 15, "0"), "")
+        padded = pc.utf8_lpad(digits, ID_DIGITS, "0")
+        return pc.binary_join_element_wise(PREFIXES[role], padded, "")
     words = _pool(PROVIDERS[role], locale).take(rng.integers(POOL, size=len(numbers)))
     if role == "email":
         return pc.binary_join_element_wise(words, ".", digits, "@synthetic.example", "")
@@ -67,7 +70,7 @@ def _numbers(kind: pa.DataType, numbers: np.ndarray, block: int) -> pa.Array:
     else:
         largest = min(types.axis_for(kind, "number", 0).high, 2**53)
     in_upper_half = largest // 2 + largest // 4 * (block * COLUMNS_APART % BLOCKS) // BLOCKS
-    start = 9 * 10**14 + block * MAX_ROWS if largest == 2**53 else in_upper_half
+    start = FIRST_WIDE_ID + block * MAX_ROWS if largest == 2**53 else in_upper_half
     made = pa.array((start + numbers) % largest + 1)
     return (made.cast(pa.decimal128(38, 0)) if pa.types.is_decimal(kind) else made).cast(kind)
 

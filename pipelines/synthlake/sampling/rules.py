@@ -24,7 +24,9 @@ from synthlake.domain.table import Batch
 from synthlake.errors import ConfigError
 
 Columns = dict[str, pa.Array]
-EXACT = pa.decimal256(60, 18)
+EXACT = pa.decimal256(60, 18)  # Spark's 38 digits before the point, with room for sums
+HALF_A_PLACE = 0.501  # the most that rounding moves a value, and a hair for the float's own error
+BLOCK_PAIRS = 2**22  # of a row and a combination, compared at a time, which bounds memory
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,7 @@ def _agrees(column: pa.Array, exact: pa.Array) -> pa.Array:
     with np.errstate(over="ignore", invalid="ignore"):
         for places in range(MAX_PLACES + 1):
             is_round = np.isclose(held, held.round(places), rtol=1e-7, atol=0)
-            agrees |= is_round & (np.abs(held - wanted) <= 0.501 * 10.0**-places)
+            agrees |= is_round & (np.abs(held - wanted) <= HALF_A_PLACE * 10.0**-places)
     return pa.array(agrees)
 
 
@@ -266,7 +268,8 @@ def _nearest(
 ) -> np.ndarray:
     """For each broken row, an allowed combination that changes fewest of its values."""
     chosen = np.zeros(len(rows), np.int64)
-    for block in np.array_split(np.flatnonzero(broken), broken.sum() * len(allowed) // 2**22 + 1):
+    blocks = broken.sum() * len(allowed) // BLOCK_PAIRS + 1
+    for block in np.array_split(np.flatnonzero(broken), blocks):
         agreement = (rows[block, None] == allowed).sum(2)
         chosen[block] = (agreement + rng.random(agreement.shape)).argmax(1)
     return chosen

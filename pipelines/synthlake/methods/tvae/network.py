@@ -19,12 +19,15 @@ from synthlake.nn.weights import load_weights, restored, weights_of
 BETA1, WEIGHT_DECAY = 0.9, 0.05  # Adam's usual momentum, as there is no opponent here
 AVERAGED_PART = 20  # the saved weights are a mean over about the last twentieth of the steps
 OFFSET_STD_LIMITS = (0.01, 1)  # as in the paper's code; at 0 the likelihood would be unbounded
+INITIAL_LOG_STD = -1.5  # of an offset: well inside those limits, where the clamp passes a gradient
+INITIAL_CENTRE_STD = 0.1  # the prior starts near a standard normal, yet its components differ
 # The KL term's weight starts at this share and rises by the second over the whole fit, up to 1.
 # At full weight from the start, the decoder would learn to ignore its latent vector.
 KL_START, KL_RISE = 0.3, 3
 LR_DECAY_PART = 3  # the learning rate falls to 0 over the last third of the steps
 LOG_DENSITY_RANGE = 30  # components further below the best would make slow denormal floats
 CALIBRATION_ROWS, CALIBRATION_ROUNDS = 4096, 15  # so many rows put a share within about 1%
+LEAST_SHARE = 1e-5  # added to both shares, so that a code with no rows gives a finite ratio
 
 
 class Encoder(nn.Module):
@@ -47,9 +50,9 @@ class Decoder(Generator):
 
     def __init__(self, layout: Layout, options: Options) -> None:
         super().__init__(layout, options.hidden, depth=2)
-        self.log_spread = nn.Parameter(torch.full((len(layout.with_offset),), -1.5))
+        self.log_spread = nn.Parameter(torch.full((len(layout.with_offset),), INITIAL_LOG_STD))
         # The components' means, the logs of their standard deviations, and each class's weights.
-        self.centres = nn.Parameter(0.1 * torch.randn(options.clusters, LATENT_DIM))
+        self.centres = nn.Parameter(INITIAL_CENTRE_STD * torch.randn(options.clusters, LATENT_DIM))
         self.log_widths = nn.Parameter(torch.zeros(options.clusters, LATENT_DIM))
         self.cluster_logits = nn.Parameter(torch.zeros(self.space.classes, options.clusters))
 
@@ -113,7 +116,7 @@ def _calibrate_marginals(decoder: Decoder, data: Dataset) -> None:
         logits, _ = decoder.logits(latent, class_.expand(CALIBRATION_ROWS))
         for _ in range(CALIBRATION_ROUNDS):
             made = space.softmax(logits).mean(0)
-            shift = ((wanted + 1e-5) / (made + 1e-5)).log().clamp(-1, 1)
+            shift = ((wanted + LEAST_SHARE) / (made + LEAST_SHARE)).log().clamp(-1, 1)
             logits += shift
             decoder.class_out[class_, : space.codes] += shift
 
