@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
 
-from synthlake.domain.layout import Layout, Rows
+from synthlake.domain.layout import Layout, Rows, Unlawful
 
 if TYPE_CHECKING:
     from synthlake.privacy.ledger import Ledger
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Weights = dict[str, np.ndarray]
 Encoding = Literal["bins", "modes", "gmm5", "gmm10", "minmax"]
 Loss = Literal["wasserstein", "logistic"]
-MOST_EPOCHS = 200
+MOST_EPOCHS = 200  # by default, which binds only on a small table
 GOLDEN = (5**0.5 - 1) / 2
 SHUFFLED_RUN = 32  # shorter than most runs of rows that share a class or a component
 WINDOW_CELLS = 20_000_000  # about how much of a table is on the training device at a time
@@ -80,8 +80,11 @@ class Job(Protocol):
     def training_rows(self, reads: int = 0) -> float:
         """About how many rows `train` hands over in all, from the noisy count."""
 
-    def total[T](self, count: Callable[[np.ndarray], T]) -> T:
-        """One pass: the sum of `count` over batches of codes."""
+    def unlawful(self) -> list[Unlawful]:
+        """What the learned laws rule out. Sampling keeps them, whether a method does or not."""
+
+    def total[T](self, count: Callable[[np.ndarray], T], share: float = 1) -> T:
+        """One pass: the sum of `count` over batches of codes, of a random `share` of the units."""
 
     def train(self, loop: Callable[[Training], Weights], reads: int = 0) -> Weights:
         """Run a training loop, whose steps read `reads` rows in all, where the GPUs are."""

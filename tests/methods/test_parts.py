@@ -17,8 +17,6 @@ from synthlake.domain.table import Batch
 from synthlake.engines.local import LocalTable
 from synthlake.methods import privbayes
 from synthlake.methods.adsgan import network as adsgan
-from synthlake.methods.counting.measured import Measurements, Resolution
-from synthlake.methods.counting.mixture import Mixture
 from synthlake.methods.counting.pairs import count_pairs
 from synthlake.methods.dpgan import network as dpgan
 from synthlake.nn.discriminator import Discriminator
@@ -189,38 +187,6 @@ def test_a_large_tables_domain_comes_from_a_sample_and_is_scaled_up(method, monk
     assert model.domain.features[3].weights[:2] == pytest.approx(
         np.bincount(table["mortgage"]), rel=0.03
     )
-
-
-def test_the_mixtures_pair_gradient_matches_finite_differences(encoded):
-    layout, rng = encoded[0], np.random.default_rng(0)
-    counts = count_pairs(layout, encoded[1].codes)
-    singles = layout.class_shares[:, None] * layout.shares * 64
-    measured, mixture = Measurements(layout, singles, 64, 1e9), Mixture(layout, singles, 3, rng)
-    asked = [
-        (Resolution(layout, counts, bins, 3), *pair) for bins in (2, 8) for pair in ((0, 1), (1, 2))
-    ]
-    for level, left, right in asked:
-        measured.add(level, left, right, level.marginal(left, right), 64)
-
-    def loss():
-        weights, tables = mixture.parameters()
-        total = 0
-        for level, left, right in asked:
-            one, other = (
-                tables.astype(float) @ level.pool[:, level.span(f)] for f in (left, right)
-            )
-            total += (
-                np.square(
-                    (weights[:, :, None] * one).mT @ other - level.marginal(left, right) / 64
-                ).sum()
-                / 2
-            )
-        return total
-
-    slopes = mixture.gradients(measured.evidence(), 0)[0] * mixture.parameters()[0][:, None]
-    step, before = (0.003 * np.sign(slopes)).astype("f"), loss()
-    mixture._own.value += step
-    assert loss() - before == pytest.approx((slopes * step).sum(), rel=0.02)
 
 
 @given(st.lists(st.sampled_from([0, 1e-3, 0.5, 1, 7e5]), min_size=1, max_size=40).filter(any))

@@ -19,6 +19,7 @@ from synthlake import methods
 from synthlake.discovery import discover, sparse
 from synthlake.discovery.probes.labels import LabelProbe
 from synthlake.discovery.probes.numbers import NumberProbe
+from synthlake.methods.counting.selection import Selector
 from synthlake.methods.pategan import network as pategan
 from synthlake.nn.loading import NoiseBuffer
 from synthlake.nn.shallow import ShallowDiscriminator
@@ -42,7 +43,7 @@ def neighbours(extra_rows):
         "count": [*rng.poisson(2, size), *[3] * extra_rows],
         "job": [*rng.choice(["a", "b", None], size), *["ONLY_ONE"] * extra_rows],
         "code": [*(f"k{n}" for n in range(size)), *["k0"] * extra_rows],
-        "flag": [*(rng.random(size) < 0.3), *[True] * extra_rows],
+        "flag": [*(rng.random(size) < 0.2), *[True] * extra_rows],
     }
     # Columns with laws, a spelling and a calendar. The extra unit breaks every one of them.
     ordered = np.busday_offset("2020-01-01", rng.integers(700, size=size))
@@ -182,6 +183,10 @@ PLANTED = {
         lambda patch: patch.setattr(
             sparse, "_scales", lambda events: np.ones((len(sparse.CAPS), len(events)))
         ),
+    ),
+    "marginals weighted past their charge": (
+        "marginals",
+        after(Selector, "_pick", lambda pick, *_: replace(pick, exact=2 * pick.exact)),
     ),
     "no clipping": (
         "dpgan",

@@ -16,7 +16,7 @@ from synthlake.audit.common import Finding, Runner, guess_membership, plan_for
 from synthlake.audit.transcripts import Finished, Recorder, Replayer
 from synthlake.config import AuditSettings
 from synthlake.contract import Reporter, Training, Weights
-from synthlake.domain.layout import Layout, Rows
+from synthlake.domain.layout import Layout, Rows, Unlawful
 from synthlake.errors import SynthlakeError
 from synthlake.model.plan import Plan
 from synthlake.privacy import randomness
@@ -122,8 +122,12 @@ class CanaryJob:
         """The layout's public count, which the canary does not move."""
         return self.layout.rows
 
-    def total[T](self, count: Callable[[np.ndarray], T]) -> T:
-        """The count of all the rows, as one batch."""
+    def unlawful(self) -> list[Unlawful]:
+        """The public domain has no laws."""
+        return []
+
+    def total[T](self, count: Callable[[np.ndarray], T], share: float = 1) -> T:
+        """The count of all the rows, as one batch. No share is worse than one with the canary."""
         return count(self._codes)
 
     def train(self, loop: Callable[[Training], Weights], reads: int = 0) -> Weights:

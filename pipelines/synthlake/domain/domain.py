@@ -18,8 +18,8 @@ from synthlake.domain.sheet import Sheet
 from synthlake.domain.table import Batch, Table
 
 WIDE = 32  # from this many numeric features on, their mixtures are fitted in parallel
-MAX_CLASSES = 12
-NUMERIC_CLASSES = 4
+MAX_CLASSES = 12  # every marginal is counted within each, so more would cost their cells
+NUMERIC_CLASSES = 4  # quartiles of a numeric target, which leave each class many rows
 
 
 @dataclass(frozen=True)

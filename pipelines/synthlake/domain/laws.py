@@ -16,7 +16,7 @@ from synthlake.config.expressions import parse
 from synthlake.domain.features import Feature, Labels, Numbers
 from synthlake.domain.sheet import Sheet, magnitudes
 
-LARGEST_GAP = 2**62
+LARGEST_GAP = 2**62  # so that an anchor plus its gap fits 64 bits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,10 +57,11 @@ class Never(Constraint):
 
     def broken(self, sheet: Sheet) -> np.ndarray:
         left, right = map(sheet.cells, self.columns)
-        return self._banned[self.left[left], self.right[right]]
+        return self.banned[self.left[left], self.right[right]]
 
     @cached_property
-    def _banned(self) -> np.ndarray:
+    def banned(self) -> np.ndarray:
+        """States × states: whether the two never meet."""
         banned = np.zeros((self.left.max() + 1, self.right.max() + 1), bool)
         banned[*self.pairs.T] = True
         return banned

@@ -45,6 +45,15 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Unlawful:
+    """Pairs of two features' codes that a learned law rules out. The first feature is earlier."""
+
+    left: int
+    right: int
+    pairs: np.ndarray  # codes × codes: whether no row has the two
+
+
+@dataclass(frozen=True)
 class Layout:
     """Arrays called flat have one entry per code of every feature, side by side."""
 

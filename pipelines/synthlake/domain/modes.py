@@ -12,7 +12,7 @@ import pyarrow as pa
 from synthlake.columns.axis import draw_between
 from synthlake.domain.features import Numbers
 
-POINTS = 1000
+POINTS = 1000  # that stand for a histogram; a mixture's fit takes longer with more
 HEAVY = 0.05  # a single value with this share keeps a code of its own
 MONTH = 31  # days, within which every calendar has one
 REACH = 4  # an offset of 1 is this many standard deviations

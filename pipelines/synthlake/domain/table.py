@@ -57,7 +57,7 @@ class Table(Protocol):
 
 @dataclass(frozen=True)
 class Converted:
-    """A table whose columns are made from another's, row by row, in each pass."""
+    """A table whose columns are made from another's, row by row, in each pass. See `Table`."""
 
     table: Table
     schema: pa.Schema

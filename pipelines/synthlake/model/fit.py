@@ -12,8 +12,9 @@ from synthlake.contract import WINDOW_CELLS, Reporter, Training, Weights
 from synthlake.discovery.discover import discover
 from synthlake.discovery.laws.deriving import with_laws
 from synthlake.domain.domain import Domain
-from synthlake.domain.layout import Layout
+from synthlake.domain.layout import Layout, Unlawful
 from synthlake.domain.table import Batch, Converted
+from synthlake.domain.unlawful import unlawful_codes
 from synthlake.engines.engine import Engine, Launch, at_most, threads_for
 from synthlake.errors import DataError
 from synthlake.model.model import Model
@@ -23,8 +24,10 @@ from synthlake.privacy.mechanisms import NoGuarantee
 from synthlake.progress import Progress
 from synthlake.sampling.rules import Rules
 
-MOST_ROWS_PER_PROCESS = 200_000_000
-FEWEST_ROWS_PER_PROCESS = 100
+MOST_ROWS_PER_PROCESS = 200_000_000  # which bounds the shards that are staged for one GPU
+FEWEST_ROWS_PER_PROCESS = 100  # with fewer, a process could be dealt none
+# A label gets a code of its own from so many deviations of a column's count, or this share.
+LABEL_NOISES, LABEL_SHARE = 13, 0.03
 
 
 def fit(table: Engine, plan: Plan, ledger: Ledger | None, progress: Progress) -> Model:
@@ -72,7 +75,7 @@ def _binned(domain: Domain, bins: int, aim: int, ledger: Ledger | None) -> Domai
     aim = int(aim / math.sqrt(max(classes / 2, 1)))
     # How a label relates to other columns cannot be told from noise if it has few rows.
     noise = ledger.sigma(ledger.remaining / len(domain.features)) if ledger else 0
-    domain = domain.binned(bins, aim, min(13 * noise, 0.03 * domain.rows))
+    domain = domain.binned(bins, aim, min(LABEL_NOISES * noise, LABEL_SHARE * domain.rows))
     if domain.layout.width > 2 * aim:
         raise DataError(
             f"Even coarsely binned, the table has {domain.layout.width} codes, and this method "
@@ -106,8 +109,11 @@ class TableJob:
         wanted = max(WINDOW_CELLS / len(self.layout.sizes), 2 * reads)
         return min(self.layout.rows, wanted, MOST_ROWS_PER_PROCESS * self._where.processes)
 
-    def total[T](self, count: Callable[[np.ndarray], T]) -> T:
-        return self._table.total(partial(_count_codes, self._domain, count))
+    def unlawful(self) -> list[Unlawful]:
+        return unlawful_codes(self._domain)
+
+    def total[T](self, count: Callable[[np.ndarray], T], share: float = 1) -> T:
+        return at_most(self._table, 1, share).total(partial(_count_codes, self._domain, count))
 
     def train(self, loop: Callable[[Training], Weights], reads: int = 0) -> Weights:
         sample = at_most(self._table, self.layout.rows, self.training_rows(reads))

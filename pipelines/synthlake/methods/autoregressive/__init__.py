@@ -22,7 +22,8 @@ def fit(job: Job, options: Options) -> Weights:
     from synthlake.methods.autoregressive import network
 
     loop = partial(network.train, options, structure(job.layout))
-    return job.train(loop, options.steps * options.batch)
+    weights = job.train(loop, options.steps * options.batch)
+    return network.raked(weights, options, job.layout, structure(job.layout), job.seed)
 
 
 def sample(weights: Weights, options: Options, request: Request) -> Rows:

@@ -34,6 +34,8 @@ VALIDATION_SHARE, MAX_VALIDATION_ROWS = 0.1, 2000
 STEPS_BETWEEN_CHECKS = (5, 100)
 PATIENCE = 3  # checks in a row with no gain, since one alone may be chance
 MIN_SHUFFLED_ROWS = 512  # among fewer, a row would too often be dealt its own parent's value
+RAKINGS, RAKED_ROWS, RAKED_CELLS = 3, 20_000, 1_000_000  # rows enough for a share to about 0.002
+RAKING_PRIOR = 3  # rows added to both counts of a code, so that chance moves no rare one far
 
 
 class Nade(nn.Module):
@@ -143,6 +145,24 @@ def train(options: Options, structure: Structure, run: Training) -> Weights:
             run.reporter.say(f"Stopped after {step + 1} steps: held-out rows got no likelier.")
             break
     return best_weights
+
+
+def raked(
+    weights: Weights, options: Options, layout: Layout, structure: Structure, seed: int
+) -> Weights:
+    """The weights with biases that give each code its share of the table.
+
+    Training stops early, when a share can still be some points off.
+    """
+    size, bias = min(RAKED_ROWS, RAKED_CELLS // len(layout.sizes)), weights["bias"].copy()
+    request = Request(layout, size, np.random.default_rng(seed))
+    for _ in range(RAKINGS):
+        codes = sample(weights | {"bias": bias}, options, request, structure).codes
+        made = np.bincount((codes + layout.starts).ravel(), minlength=layout.width)
+        shifts = np.log((layout.shares * size + RAKING_PRIOR) / (made + RAKING_PRIOR))
+        for place, feature in enumerate(structure.order):
+            bias[place, 0, : layout.sizes[feature]] += shifts[layout.span(feature)]
+    return weights | {"bias": bias}
 
 
 def sample(

@@ -1,14 +1,18 @@
 """Marginals at several resolutions, and the noisy measurements taken of them."""
 
-from collections import defaultdict
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from synthlake.domain.layout import Layout
-from synthlake.methods.counting.mixture import Evidence, Panel
+from synthlake.domain.layout import Layout, Unlawful
+from synthlake.methods.counting.evidence import Evidence, Pair, Panel, Triple
 from synthlake.methods.counting.pairs import coarsen, pooling
+from synthlake.methods.counting.smoothing import smooth_by_class
+from synthlake.methods.counting.totals import Margin, code_totals
 
-PANEL_CODES = 96
+RARE_CLASS = 0.6  # of an even share; such a class has too few rows to show the table's structure
 
 
 class Resolution:
@@ -17,7 +21,7 @@ class Resolution:
     def __init__(self, layout: Layout, counts: np.ndarray, bins: int, labels: int) -> None:
         within = [coarsen(layout, f, bins, labels) for f in range(len(layout.sizes))]
         self.groups, self.sizes = within, np.array([groups.max() + 1 for groups in within])
-        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.starts, self._target = np.cumsum(self.sizes) - self.sizes, layout.target
         groups = np.concatenate(within) + self.starts[layout.owner]
         self.pool = pooling(groups)
         order = np.argsort(groups, kind="stable")
@@ -29,65 +33,140 @@ class Resolution:
         """A feature's part of the flat groups."""
         return slice(self.starts[feature], self.starts[feature] + self.sizes[feature])
 
+    def pool_of(self, feature: int) -> np.ndarray:
+        """Flat codes × groups: the matrix that adds one feature's codes up into its groups."""
+        return self.pool[:, self.span(feature)]
+
     def marginal(self, left: int, right: int) -> np.ndarray:
-        """The exact marginal of a clique: classes × the first's groups × the second's."""
+        """The exact marginal of a pair: classes × the first's groups × the second's."""
         return self._exact[:, self.span(left), self.span(right)]
 
-    def gaps(self, weights: np.ndarray, tables: np.ndarray) -> np.ndarray:
-        """Per pair, two L1 errors of the model: in the counts, and in the class given the pair.
+    def gaps(self, weights: np.ndarray, tables: np.ndarray, common: np.ndarray) -> np.ndarray:
+        """Per pair, two L1 errors of the model: in the `common` classes' counts, and in the class.
 
         One row moves either by at most 1.
         """
-        pooled = tables @ self.pool
-        model = (weights[:, :, None] * pooled).mT @ pooled + np.float32(1e-30)
+        model = self._modelled(weights, tables) + np.float32(1e-30)
         per_row = self._exact.sum(0) / model.sum(0, dtype=np.float64)
         errors = np.zeros((2, *per_row.shape))
-        for exact, guess in zip(self._exact, model, strict=True):
-            errors[0] += np.abs(exact - guess)
+        for number, (exact, guess) in enumerate(zip(self._exact, model, strict=True)):
+            errors[0] += np.abs(exact - guess) * (number in common)
             errors[1] += np.abs(exact - guess * per_row) / 2
-        return np.add.reduceat(np.add.reduceat(errors, self.starts, axis=2), self.starts, axis=1)
+        return self._by_pair(errors)
+
+    def dependence(self, weights: np.ndarray, tables: np.ndarray) -> np.ndarray:
+        """Per pair, the L1 distance of the model from independence within each class.
+
+        It reads no count of the table. It is 0 for a feature with itself, or with the target.
+        """
+        alone = weights[:, None] @ tables @ self.pool
+        apart = alone.mT * alone / weights.sum(1)[:, None, None]
+        found = self._by_pair(np.abs(self._modelled(weights, tables) - apart).sum(0))
+        counted = (self.sizes > 1) & (np.arange(len(self.sizes)) != self._target)
+        return found * np.outer(counted, counted) * ~np.eye(len(found), dtype=bool)
+
+    def _modelled(self, weights: np.ndarray, tables: np.ndarray) -> np.ndarray:
+        pooled = tables @ self.pool
+        return (weights[:, :, None] * pooled).mT @ pooled
+
+    def _by_pair(self, cells: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(np.add.reduceat(cells, self.starts, axis=-1), self.starts, axis=-2)
+
+
+@dataclass(frozen=True)
+class Clique:
+    """Two or three features at one resolution. Its marginal is counted within each class."""
+
+    level: Resolution
+    features: tuple[int, ...]
+
+    @property
+    def groups(self) -> list[np.ndarray]:
+        """For each feature, the group of each of its codes."""
+        return [self.level.groups[feature] for feature in self.features]
+
+    @property
+    def cells(self) -> int:
+        """The size of its marginal in one class."""
+        return math.prod(int(self.level.sizes[feature]) for feature in self.features)
+
+    def modelled(self, weights: np.ndarray, tables: np.ndarray) -> np.ndarray:
+        """Its marginal in a mixture: classes × the groups of each feature."""
+        *others, last = (tables @ self.level.pool_of(feature) for feature in self.features)
+        joint = weights[:, :, None]
+        for pooled in others:
+            joint = (joint[..., None] * pooled[:, :, None]).reshape(*weights.shape, -1)
+        return (joint.mT @ last).reshape(len(weights), *self.level.sizes[list(self.features)])
 
 
 class Measurements:
-    """What has been released: each feature within each class, and then pairs."""
+    """What has been released: each feature within each class, the laws, and then cliques."""
 
-    def __init__(self, layout: Layout, singles: np.ndarray, rows: float, sigma: float) -> None:
-        self.singles, self.rows, self._sigma, self._layout = singles, rows, sigma, layout
-        self._pairs: dict[tuple[Resolution, int, int], list[tuple[np.ndarray, float]]] = (
-            defaultdict(list)
-        )
+    def __init__(
+        self, layout: Layout, noisy: np.ndarray, sigma: float, unlawful: Sequence[Unlawful] = ()
+    ) -> None:
+        """`noisy` is classes × flat, and `sigma` is the noise in each of its counts."""
+        self._layout, self._sigma, self._unlawful = layout, sigma, unlawful
+        self.strata = _strata(layout.class_shares)
+        self._margins = []
+        for stratum, classes in enumerate(self.strata):
+            blocks = np.split(noisy[classes].sum(0), layout.starts[1:])
+            self._margins += [
+                Margin(feature, stratum, np.arange(len(block)), block, len(classes) * sigma**2)
+                for feature, block in enumerate(blocks)
+            ]
+        self.singles = smooth_by_class(layout, noisy, sigma, self._margins)
+        self.rows = float(self.singles[:, layout.span(0)].sum())
+        # For each clique, the sums of its measurements by their weights, and of those weights.
+        self._cliques: dict[Clique, tuple[np.ndarray, np.ndarray]] = {}
 
     def add(
-        self, level: Resolution, left: int, right: int, noisy: np.ndarray, sigma: float
+        self, clique: Clique, stratum: int, noisy: np.ndarray, sigma: float, share: float = 1
     ) -> None:
-        """Record a noisy marginal and the standard deviation of its noise."""
-        self._pairs[level, left, right].append((noisy / self.rows, (self.rows / sigma) ** 2))
+        """Record a stratum's noisy marginal, counted on a `share` of the rows, and its noise."""
+        classes, rows = self.strata[stratum], self.rows * share
+        sampled = rows * self._layout.class_shares[classes].sum() / noisy.size
+        variance = sigma**2 + (1 - share) * sampled  # a sample has an error of its own
+        nothing = np.zeros((len(self.singles), *noisy.shape[1:]))
+        sums, weights = self._cliques.setdefault(clique, (nothing, nothing.copy()))
+        # The fit's penalty grows with the table, and would otherwise outweigh a sample's counts.
+        weight = rows**2 / variance / share
+        sums[classes] += weight * noisy / rows
+        weights[classes] += weight
+        for axis, (feature, groups) in enumerate(zip(clique.features, clique.groups, strict=True)):
+            cells = np.moveaxis(noisy, axis + 1, 0).reshape(groups.max() + 1, -1) / share
+            of_sum = cells.shape[1] * variance / share**2
+            self._margins.append(Margin(feature, stratum, groups, cells.sum(1), of_sum))
+
+    def totals(self) -> np.ndarray:
+        """Flat: each code's share of the rows, by all that has been measured."""
+        return code_totals(self._layout, self._margins, self.rows) / self.rows
 
     def evidence(self) -> Evidence:
         """All the measurements, laid out for the mixture's fit."""
-        panels = defaultdict(list)
-        for key in self._pairs:
-            panels[self._layout.starts[key[1]] // PANEL_CODES].append(key)
+        layout, single_weight = self._layout, (self.rows / self._sigma) ** 2
+        pairs, triples = [], []
+        for clique, (sums, weights) in self._cliques.items():
+            shares = np.divide(sums, weights, out=np.zeros_like(sums), where=weights > 0)
+            if len(clique.features) == 2:
+                cells = np.where(weights > 0, np.arange(shares.size).reshape(shares.shape), -1)
+                cells = cells[:, clique.groups[0]][:, :, clique.groups[1]]
+                pairs.append(Pair(*clique.features, cells, shares.ravel(), weights.ravel()))
+            else:
+                spans = list(map(layout.span, clique.features))
+                pools = list(map(pooling, clique.groups))
+                triples.append(Triple(spans, pools, *np.array([shares, weights], np.float32)))
+        for law in self._unlawful:  # all that it rules out is one cell, which was found empty
+            cells = np.repeat(np.where(law.pairs, 0, -1)[None], len(self.singles), axis=0)
+            pairs.append(Pair(law.left, law.right, cells, np.zeros(1), np.full(1, single_weight)))
         singles = (self.singles / self.rows).astype(np.float32)
-        weight = (self.rows / self._sigma) ** 2
-        return Evidence(singles, weight, [self._panel(keys) for keys in panels.values()])
+        return Evidence(singles, single_weight, Panel.of_all(layout, pairs), triples)
 
-    def _panel(self, keys: list[tuple[Resolution, int, int]]) -> Panel:
-        layout, (_, lefts, rights) = self._layout, zip(*keys, strict=True)
-        first, end = layout.span(min(lefts)).start, layout.span(max(lefts)).stop
-        partners = np.flatnonzero(np.isin(layout.owner, rights))
-        shape = len(self.singles), end - first, len(partners)
-        places = np.arange(np.prod(shape)).reshape(shape)
-        entries, cells, shares, weights, taken = [], [], [], [], 0
-        for level, left, right in keys:
-            blocks, precisions = zip(*self._pairs[level, left, right], strict=True)
-            block = np.average(blocks, axis=0, weights=precisions)
-            numbers = taken + np.arange(block.size).reshape(block.shape)
-            own = places[:, layout.owner[first:end] == left][:, :, layout.owner[partners] == right]
-            entries.append(own.ravel())
-            cells.append(numbers[:, level.groups[left]][:, :, level.groups[right]].ravel())
-            shares.append(block.ravel())
-            weights.append(np.full(block.size, sum(precisions)))
-            taken += block.size
-        arrays = map(np.concatenate, (entries, cells, shares, weights))
-        return Panel(slice(first, end), partners, *arrays)
+
+def _strata(class_shares: np.ndarray) -> list[np.ndarray]:
+    """The common classes, and then any rare ones.
+
+    A row is in one stratum, so each can spend the whole budget on the marginals that it needs.
+    """
+    is_rare = class_shares < RARE_CLASS / len(class_shares)
+    return [np.flatnonzero(mask) for mask in (~is_rare, is_rare) if mask.any()]

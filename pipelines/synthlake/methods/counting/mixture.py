@@ -4,43 +4,15 @@ Every pair marginal of such a model is one matrix product, and so is its gradien
 in NumPy because torch takes longer to load than this takes to fit.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from synthlake.domain.layout import Layout
+from synthlake.methods.counting.evidence import Evidence
 
 F32 = np.float32
-RATE = 0.4  # of Adam, on logits; the fit is short, and settles as the rate falls
+RATE = 0.25  # of Adam, on logits; the fit is short, and settles as the rate falls
 BLOCK = 16  # features whose codes are summed by one matrix product
-RAKINGS = 3
-
-
-@dataclass(frozen=True)
-class Panel:
-    """The measured pairs of a few neighbouring features, which one matrix product models."""
-
-    left: slice  # of the flat codes
-    right: np.ndarray  # the flat codes of their partners
-    entries: np.ndarray  # places in a classes × left × right array
-    cells: np.ndarray  # the measured cell that each of those falls in
-    shares: np.ndarray  # per cell
-    weights: np.ndarray
-
-    def errors(self, model: np.ndarray) -> np.ndarray:
-        """For each pair of codes, the weighted errors of the cells that hold it."""
-        missed = (np.bincount(self.cells, model.ravel()[self.entries]) - self.shares) * self.weights
-        found = np.bincount(self.entries, missed[self.cells], model.size)
-        return found.astype(F32).reshape(model.shape)
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """Measurements as shares of the table, with the weight of each cell's squared error."""
-
-    singles: np.ndarray  # classes × flat
-    single_weight: float
-    panels: list[Panel]
+RAKINGS = 4  # passes of iterative proportional fitting, which has all but settled by then
 
 
 class Mixture:
@@ -53,7 +25,7 @@ class Mixture:
     def __init__(
         self, layout: Layout, singles: np.ndarray, components: int, rng: np.random.Generator
     ) -> None:
-        self._sizes = layout.sizes
+        self._sizes, self._spans = layout.sizes, list(map(layout.span, range(len(layout.sizes))))
         # Features × flat, in blocks: the whole matrix would cost the square of the columns.
         self._blocks = [
             (slice(first, first + sizes.sum()), np.eye(len(sizes), dtype=F32).repeat(sizes, 1))
@@ -76,18 +48,20 @@ class Mixture:
         weights, tables, _, _ = self._forward()
         return weights, tables.mT
 
-    def raked(self, singles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As `parameters`, scaled to the classes' sizes and towards the codes' totals.
+    def raked(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `parameters`, scaled to the classes' sizes and to each code's wanted share.
 
         Noise in a pair's thin cells cannot go below zero, so fitting inflates whatever is rare.
         """
         weights, tables, _, _ = self._forward()
-        weights *= (self.base_weights.sum(1) / weights.sum(1))[:, None]
-        wanted = singles.sum(0) / singles[:, : self._sizes[0]].sum()
-        for _ in range(RAKINGS):
-            made = (tables @ weights[:, :, None]).sum(0)
-            tables *= (wanted[:, None] / made).astype(F32)
-            tables *= self._spread(1 / self._sums(tables))
+        for span in self._spans * RAKINGS:
+            made = (tables[:, span] @ weights[:, :, None]).sum(0)
+            tables[:, span] *= (wanted[span, None] / made).astype(F32)
+            # A component that is sure of its code cannot shift within itself, so its weight does.
+            norms = tables[:, span].sum(1)
+            tables[:, span] /= norms[:, None]
+            weights *= norms
+            weights *= (self.base_weights.sum(1) / weights.sum(1))[:, None]
         return weights, tables.mT
 
     def fit(self, evidence: Evidence, penalty: float, freedom: float, steps: int) -> None:
@@ -107,19 +81,13 @@ class Mixture:
         share = weights[:, None]
         pull = F32(penalty) * logits
         pull += (tables @ share.mT - evidence.singles[:, :, None]) * evidence.single_weight
-        twice = np.zeros_like(weights)
-        for panel in evidence.panels:
-            left, right = tables[:, panel.left], tables[:, panel.right]
-            errors = panel.errors((share * left) @ right.mT)
-            from_left = errors @ right
-            pull[:, panel.left] += from_left
-            pull[:, panel.right] += errors.mT @ left
-            twice += (from_left * left).sum(1)
+        measured = (*evidence.panels, *evidence.triples)
+        overcounted = sum(own.add_pull(weights, tables, pull) for own in measured)
         pull *= tables
         mean_pull = self._sums(pull)
         pull -= tables * self._spread(mean_pull)
-        # Pairs were counted from both sides above, and the logits are not normalised.
-        gain = mean_pull.sum(1) - twice
+        gain = mean_pull.sum(1) - overcounted
+        # The logits are not normalised, so their norms count too.
         gain += penalty * (self._weight_logits.value - np.log(norms).sum(1))
         return pull, gain - (weights * gain).sum()
 

@@ -4,9 +4,12 @@ A rare class has few rows per bin, so raw noise would pass for signal. Each feat
 effect gets the Gaussian-process prior, in size and smoothness, that best explains its counts.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from synthlake.domain.layout import Layout
+from synthlake.methods.counting.totals import Margin, code_totals
 
 NEWTON_STEPS, LONGEST_STEP = 4, 1.5  # in log-odds; a longer step overshoots in thin bins
 CLEAR = 3.5  # standard deviations
@@ -14,8 +17,13 @@ SCALES = np.geomspace(0.01, 10, 25)  # of an effect, in log-odds
 LENGTHS = (2.0, 6.0, 18.0)  # in bins
 
 
-def smooth_by_class(layout: Layout, noisy: np.ndarray, sigma: float) -> np.ndarray:
-    """From noisy counts (classes × flat), an estimate whose features agree on each class's size."""
+def smooth_by_class(
+    layout: Layout, noisy: np.ndarray, sigma: float, margins: Sequence[Margin]
+) -> np.ndarray:
+    """From noisy counts (classes × flat), an estimate whose features agree on each class's size.
+
+    `margins` holds the same counts, summed over each stratum's classes.
+    """
     classes = len(noisy)
     sums = np.add.reduceat(noisy, layout.starts, axis=1)
     # A sum over many codes has much noise. The domain has counted the classes too.
@@ -28,10 +36,7 @@ def smooth_by_class(layout: Layout, noisy: np.ndarray, sigma: float) -> np.ndarr
         sizes += trust * (counted - sizes)
     sizes = np.maximum(sizes, sigma / 4)
     shares = (sizes / sizes.sum())[:, None]
-    # The domain's histograms measured the same totals.
-    trust = classes * sigma**2 / (classes * sigma**2 + layout.noise**2)
-    totals = trust * layout.shares * sizes.sum() + (1 - trust) * noisy.sum(0)
-    totals = np.maximum(totals, np.minimum(sigma / 8, 0.5 * layout.shares * sizes.sum()))
+    totals = code_totals(layout, margins, sizes.sum())
     estimate = shares * totals
     if classes > 1:
         effects = noisy - shares * noisy.sum(0)
