@@ -13,7 +13,9 @@ import synthlake
 from synthlake import methods
 from synthlake.columns import formulas
 from synthlake.config.expressions import parse
+from synthlake.discovery.laws.posterior import likely_rows
 from synthlake.errors import ConfigError
+from synthlake.sampling.laws import lawful
 from tests.support import ALL, command, quick_fit, runs
 
 N = 12_000
@@ -84,6 +86,26 @@ def test_keeping_laws_leaves_each_column_as_it_was():
     assert (made["kind"] == "joint").mean() == pytest.approx(0.3, abs=0.02)
 
 
+def test_a_row_that_gives_way_to_an_order_takes_a_value_near_its_own():
+    rng = np.random.default_rng(0)
+    limit = rng.lognormal(8, 1.2, N).round(-1)
+    table = pd.DataFrame({"limit": limit, "drawn": limit * (rng.random(N) < 0.5)})
+    domain = fit("tvae", table).domain
+    assert "drawn <= limit" in map(str, domain.laws)
+    # Every large amount is a little over its limit, so no swap can mend them all.
+    drawn = table.assign(drawn=table["drawn"].where(limit < 9000, limit + 10))
+    made = lawful(domain, domain.laws, pa.RecordBatch.from_pandas(drawn), np.zeros(N, int), rng)
+    assert made.to_pandas().sum().tolist() == pytest.approx(drawn.sum().tolist(), rel=0.07)
+
+
+def test_a_cell_is_likelier_empty_in_a_pair_whose_other_cells_are():
+    usual, pairs = np.full(82, 300.0), np.repeat([0, 1], 41)
+    noisy = np.random.default_rng(0).normal(np.where(pairs, 90, 0), 40)
+    noisy[[0, -1]] = 45
+    likely = likely_rows(noisy, np.full(82, 40.0), usual, pairs)
+    assert likely[0] < 20 < 60 < likely[-1]
+
+
 def test_independent_columns_have_no_law():
     shuffled = LOANS.apply(
         lambda column: np.random.default_rng(list(column.name.encode())).permutation(column)
@@ -105,7 +127,7 @@ def test_a_law_never_erases_what_makes_a_rare_class():
     fraud = np.arange(N) < 30
     table = LOANS[["cards", "used"]].assign(fraud=fraud)
     table.loc[fraud, ["cards", "used"]] = 2, 6
-    model = synthlake.fit(table, epsilon=2, target="fraud", quiet=True)
+    model = synthlake.fit(table, epsilon=1, target="fraud", quiet=True)
     assert "used <= cards" in model.laws
     assert keeps(model.sample(1000, where={"fraud": False}), "used <= cards") == 1
     assert keeps(model.sample(1000, where={"fraud": True}), "used <= cards") < 0.7

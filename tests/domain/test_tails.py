@@ -116,3 +116,16 @@ def test_a_constant_gains_no_tail_and_keeps_all_its_rows(seed):
     _, made, model = made_from({"zero": np.zeros(N), "none": np.zeros(N, int), "one": 1}, seed)
     assert made.drop_duplicates().to_numpy().tolist() == [[0, 0, 1]]
     assert [f.weights.sum() for f in model.domain.features] == pytest.approx([N] * 3, rel=0.01)
+
+
+def test_a_rare_count_keeps_its_rows_within_declared_bounds_and_is_named_without_them():
+    rng = np.random.default_rng(1)
+    columns = {
+        "liens": (np.arange(4000) < 80).astype(int),
+        **{f"other{n}": rng.integers(4, size=4000) for n in range(12)},
+    }
+    declare = {"liens": {"bounds": [0, 9]}}
+    rows = [len(made_from(columns, n, declare=declare)[1].query("liens > 0")) for n in range(8)]
+    assert min(rows) > 20
+    assert np.mean(rows) == pytest.approx(80, rel=0.4)
+    assert "Only one value was found in 'liens'" in " ".join(made_from(columns)[2].notes)

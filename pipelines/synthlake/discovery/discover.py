@@ -89,7 +89,7 @@ def discover_gaps(table: Table, domain: Domain, ledger: Mechanisms, rows: float)
     # A number's probe uses two of its three shares of δ at most, and a gap's two half shares.
     delta_share = 1 / (6 * len(domain.features))
     share = min(GAP_SHARE * len(probes) / len(domain.features), MOST_GAP_SHARE)
-    rho = ledger.remaining * share / sum(probe.cost + sharing.RARE_COST for probe in probes)
+    rho = ledger.remaining * share / sum(probe.cost + probe.RARE for probe in probes)
     most_rows = 2 * rows + CLEAR_OF_NOISE * ledger.sigma(ledger.total * ROW_COUNT_SHARE)
     allowance = Allowance(ledger, rho, delta_share, rows, most_rows, [share * ledger.remaining / 2])
     gaps = _features(
@@ -212,9 +212,7 @@ def _allowance(
     least: float = LEAST_SHARE,
 ) -> Allowance:
     """The smaller the table is, the more of the budget its domain gets."""
-    whole = ledger.remaining / float(
-        np.dot([probe.cost + sharing.RARE_COST for probe in probes], weights)
-    )
+    whole = ledger.remaining / float(np.dot([probe.cost + probe.RARE for probe in probes], weights))
     # The share of the table that a label would need if the domain had the whole budget.
     needed = ledger.threshold(whole, 1 / len(probes)) / rows
     usual = min(SHARE_SLOPE * math.sqrt(needed), USUAL_SHARE)

@@ -34,7 +34,7 @@ KEY_NAMES = (
 )
 # A number of six digits or more seldom repeats by chance, unless it is round or a date.
 LONG = 100_000
-ROUND = 5
+ROUND = 5  # what a round number is a multiple of
 WHOLE_NUMBER = r"[-+]?\d{1,18}(\.0*)?"
 # An e-mail address, a phone or card number, or letters and digits in one word.
 CODE = (

@@ -9,12 +9,12 @@ from synthlake.discovery.probes.common import Allowance
 from synthlake.discovery.probes.labels import FreshProbe, LabelProbe
 from synthlake.discovery.probes.numbers import NumberProbe
 from synthlake.domain.domain import Domain
-from synthlake.domain.features import OTHER, Labels
+from synthlake.domain.features import OTHER, Labels, Numbers
 from synthlake.errors import TooSmallError
 
 Probe = LabelProbe | NumberProbe | FreshProbe
 
-FEWEST_ROWS = 10
+FEWEST_ROWS = 10  # even with no noise, fewer would only be copied
 # In thresholds, which are the rows that a label needs: a table with fewer is refused, or is rough.
 TOO_SMALL, ROUGH = 1.5, 20
 FEW_CLASSES, ROUGH_CLASS = 15, 8  # of so few classes, one within so many deviations of none is said
@@ -69,6 +69,13 @@ def _notes(domain: Domain, allowance: Allowance, probes: Sequence[Probe]) -> Ite
             f"A few nulls or rare labels may be lost in {doubtful}, where noise hides them. "
             "Declare a column's categories, use fewer columns, or raise ε."
         )
+    if constant := ", ".join(
+        repr(name) for name in domain.by_column if _seems_constant(domain, name)
+    ):
+        yield (
+            f"Only one value was found in {constant}, and noise would hide any rare others. "
+            "Declare a column's categories to keep them."
+        )
     target = domain.by_column[domain.target][0] if domain.target else None
     if (
         target
@@ -84,6 +91,14 @@ def _notes(domain: Domain, allowance: Allowance, probes: Sequence[Probe]) -> Ite
             f"Only one value of the target {domain.target!r} was found, so any rarer class is "
             "lost. Declare its categories, or raise ε."
         )
+
+
+def _seems_constant(domain: Domain, name: str) -> bool:
+    """Whether noisy counts found a single number in a column. A target has a note of its own."""
+    feature = domain.by_column[name][0]
+    if not isinstance(feature, Numbers) or name == domain.target or not feature.noise.any():
+        return False
+    return len(feature.low) == 1 and bool(feature.low[0] == feature.high[0])
 
 
 def _threshold(allowance: Allowance) -> float:

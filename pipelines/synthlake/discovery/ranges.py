@@ -18,7 +18,7 @@ from synthlake.discovery.tails import Counts, Tail
 
 RARE_REACH = 20  # doublings past the rows in which a far cluster is looked for
 # Where a tail is cut for counting and for drawing, in multiples of its median.
-COUNTED_AT = np.array([0.6, 1.3, 2, 3, 4.5, 7, 11, 18, 30, 50])
+COUNTED_AT = np.array([1, 3, 7, 18, 50])  # few, since each cell adds its noise to the total
 DRAWN_AT = np.geomspace(0.25, 500, 34)
 DEPARTURE = 0.25  # the share by which a cell's true count is taken to differ from the curve's
 # A hole is a gap if it has this many deviations fewer rows than its sides would give it.

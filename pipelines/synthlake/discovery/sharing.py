@@ -21,7 +21,6 @@ CLUSTERED = 0.4  # a number is looked at again if this share of its rows repeat 
 CLOSER_SHARE = 0.07  # of the budget, for all such numbers
 CLOSER_ROWS = 0.015  # the share of the rows in a value that the closer look should find
 CLOSER_NOISES = 7.5  # about how many standard deviations a threshold is
-RARE_COST = 1.5  # for each column: as much as the rest of its domain, since tails decide totals
 RARE_TYPICAL = 2  # the rows of a rare cell that matters, in units of the noise at a cost of 1
 ROUNDING = 1 - 1e-9  # so that all of the spare can be taken
 
@@ -75,7 +74,8 @@ def count_rare_cells(
     if not asked:
         return
     events = table.total(partial(_events, [p.column for p in asked], list(asked.values())))
-    rho, typical = allowance.rho * RARE_COST * len(asked), RARE_TYPICAL * allowance.sigma(1)
+    rho = allowance.rho * sum(probe.RARE for probe in asked)
+    typical = RARE_TYPICAL * allowance.sigma(1)
     noisy, sigma = events.release(allowance.ledger, "domain: rare cells", rho, typical)
     ends = np.cumsum([cells.size for cells in asked.values()])
     for probe, own in zip(asked, np.split(noisy, ends[:-1]), strict=True):

@@ -11,7 +11,7 @@ import numpy as np
 
 from synthlake.privacy.mechanisms import Mechanisms
 
-CAPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64])
+CAPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64])  # each about 1.4 times the last
 WHOLE_ROW = 64  # weights are whole multiples of 1/64, since the noise is discrete
 CAP_SHARE = 0.05  # of the release's ρ, for the histogram of events per row that chooses the cap
 CLEAR = 2.5  # standard deviations; noise in an empty cell of that histogram would raise the cap

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from synthlake.config import Rule
 from synthlake.domain.domain import Domain
 from synthlake.domain.features import Numbers
-from synthlake.domain.laws import Constraint, Derivation, Law, Within
+from synthlake.domain.laws import AtMost, Constraint, Derivation, Law, Within
 from synthlake.domain.sheet import Sheet, Trial
 from synthlake.sampling import rules
 
@@ -27,6 +27,7 @@ FROM_BROKEN_ROWS = (True, False, False)
 GIVING_WAY = (0.3, 1.0)  # the chance that a column does so for a row, in each of two more sweeps
 OFFERS = 4096  # tried in each round, so that the last few rows get many chances each
 MOST_OFFERS = 32  # for one row in one round
+NEARNESS = 3  # a partner lies a uniform share to this power of the way to the column's end
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +90,7 @@ class _Dealer:
         rng: np.random.Generator,
     ) -> None:
         self._sheet, self._classes, self._rng = sheet, classes, rng
-        self._by_class = np.argsort(classes, kind="stable")
+        self._everyone = np.arange(len(classes))
         by_column = {law.column: law for law in laws if isinstance(law, Derivation)}
         order = TopologicalSorter({name: law.inputs for name, law in by_column.items()})
         self._derivations = [by_column[n] for n in order.static_order() if n in by_column]
@@ -102,7 +103,7 @@ class _Dealer:
         if domain.target and domain.exempt_classes:
             self._is_bound = ~np.isin(sheet.cells(domain.target), domain.exempt_classes)
         self.constraints = _constraints(domain, laws)
-        self.broken = self._breaches(sheet, self.constraints, np.arange(len(classes)))
+        self.broken = self._breaches(sheet, self.constraints, self._everyone)
         # Columns with few laws go first: moving those loses least of what the method learned.
         counts = Counter(
             name for law in self.constraints for name in sorted(self._drawn(law.columns))
@@ -128,11 +129,20 @@ class _Dealer:
         if not is_asked.any():
             return
         derivations = [law for law in self._derivations if name in self._sources[law.column]]
-        sources = np.arange(len(breaches))
+        sources = self._everyone.copy()  # the row whose drawn value each row now has
+        is_ordered = isinstance(self._sheet.features[name][0], Numbers) and any(
+            map(_is_order, constraints)
+        )
         for from_broken in (False,) if gives_way else FROM_BROKEN_ROWS:
             if not len(waiting := np.flatnonzero(is_asked & (breaches > 0))):
                 break
-            offers = self._offers(waiting, from_broken)
+            fewest = MOST_OFFERS if gives_way else 1  # a copied value should be the nearest
+            rows = np.tile(waiting, int(np.clip(OFFERS // len(waiting), fewest, MOST_OFFERS)))
+            pool = waiting if from_broken else self._everyone
+            if is_ordered:
+                offers = self._near_offers(rows, pool, self._sheet.numbers(name)[sources[pool]])
+            else:
+                offers = self._random_offers(rows, pool)
             rows, givers = (offers[:1], offers[1:]) if gives_way else (offers, offers[::-1])
             trial = Trial(self._sheet, rows.ravel(), name, sources[givers.ravel()])
             for law in derivations:
@@ -147,16 +157,32 @@ class _Dealer:
         for law in derivations:
             self._sheet[law.column] = law.derive(self._sheet)
 
-    def _offers(self, waiting: np.ndarray, from_broken: bool) -> np.ndarray:
-        """2 × offers: rows that break a law, each with a random partner of its class."""
+    def _random_offers(self, rows: np.ndarray, pool: np.ndarray) -> np.ndarray:
+        """2 × offers: rows that break a law, each with any partner of its class from a pool."""
         classes = self._classes
-        pool = (
-            waiting[np.argsort(classes[waiting], kind="stable")] if from_broken else self._by_class
-        )
-        rows = np.tile(waiting, int(np.clip(OFFERS // len(waiting), 1, MOST_OFFERS)))
+        pool = pool[np.argsort(classes[pool], kind="stable")]
         sizes, own = np.bincount(classes[pool]), classes[rows]
         starts = np.cumsum(sizes) - sizes
         return np.array([rows, pool[starts[own] + self._rng.integers(sizes[own])]])
+
+    def _near_offers(self, rows: np.ndarray, pool: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """The same, with partners whose numbers mostly lie near the rows' own, the nearest first.
+
+        A large balance that just passes its limit then stays large, and a total keeps its tail.
+        """
+        classes, rng = self._classes, self._rng
+        by_number = pool[np.argsort(numbers)]
+        order = by_number[np.argsort(classes[by_number].astype(np.int8), kind="stable")]
+        places = np.empty_like(self._everyone)
+        places[order] = np.arange(len(order))
+        sizes, own = np.bincount(classes[pool]), classes[rows]
+        firsts = (np.cumsum(sizes) - sizes)[own]
+        # The share of the way to the lowest or the highest number of the class.
+        ways = rng.random(len(rows)) ** NEARNESS
+        ends = firsts + (sizes[own] - 1) * rng.integers(2, size=len(rows))
+        steps = ways * (ends - places[rows])
+        partners = order[places[rows] + np.copysign(np.ceil(abs(steps)), steps).astype(int)]
+        return np.array([rows, partners])[:, np.argsort(abs(steps))]
 
     def _breaches(
         self, sheet: Sheet, constraints: list[Constraint], rows: np.ndarray
@@ -183,6 +209,10 @@ def _constraints(domain: Domain, laws: tuple[Law, ...]) -> list[Constraint]:
             if isinstance(feature, Numbers) and len(feature.low):
                 found.append(Within(columns=(law.column,)))
     return found
+
+
+def _is_order(law: Constraint) -> bool:
+    return isinstance(law, AtMost) or (isinstance(law, Declared) and bool(law.rule.at_most))
 
 
 def _are_disjoint(swaps: np.ndarray) -> np.ndarray:

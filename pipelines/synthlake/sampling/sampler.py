@@ -21,9 +21,12 @@ from synthlake.sampling.rules import Rules
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-CHUNK_ROWS = 2**16
+CHUNK_ROWS = 2**16  # part of what a seed means, so changing it changes every sample
 RAREST = 1e-4  # where rows are filtered to meet conditions, the smallest share that may pass
 FEWEST_DEALT = 2000  # rows drawn at once where there are laws, so that each finds a partner
+SPARE, SPARE_ROWS = 1.2, 100  # a redraw asks for so many times and rows more than it should need
+FEWEST_JUDGED = 50  # rows, from which it shows how often the rules are kept
+STRIDE = 1_000_003  # about; steps of it deal each stratum's rows evenly over the chunks
 SELDOM = 0.2  # if fewer rows than this keep the rules, rows are moved rather than dropped
 
 
@@ -77,7 +80,7 @@ class Sampler:
         ends = np.cumsum([share for share, _ in self.strata])
         ends = np.rint(np.r_[0, ends / ends[-1]] * self.rows).astype(np.int64)
         places = np.arange(number * CHUNK_ROWS, min((number + 1) * CHUNK_ROWS, self.rows))
-        step = next(s for s in range(1_000_003, 2_000_000) if np.gcd(s, self.rows) == 1)
+        step = next(s for s in range(STRIDE, 2 * STRIDE) if np.gcd(s, self.rows) == 1)
         return (
             np.histogram(places * step % self.rows, ends - 0.5)[0]
             if len(ends) > 2
@@ -95,12 +98,13 @@ class Sampler:
                     "Check that they agree, widen them, or use 'marginals', which filters least."
                 )
             need = size - made
-            ask = min(int(1.2 * need * tried / (made + 1)) + 100, CHUNK_ROWS) if tried else need
+            again = int(SPARE * need * tried / (made + 1)) + SPARE_ROWS
+            ask = min(again, CHUNK_ROWS) if tried else need
             if self.domain.laws or self.domain.rules:
                 ask = max(ask, FEWEST_DEALT)
             drawn = self._draw(conditions, ask, first + tried, rng)
             kept = Rules(self.domain.rules).apply(drawn, force, rng, conditions.columns)
-            force = force or (len(drawn) >= 50 and len(kept) < SELDOM * len(drawn))
+            force = force or (len(drawn) >= FEWEST_JUDGED and len(kept) < SELDOM * len(drawn))
             kept = conditions.passing(kept)
             parts.append(kept.slice(0, need))
             made, tried = made + len(parts[-1]), tried + ask

@@ -1,36 +1,40 @@
 """Check picked laws by noisy counts of the real rows that break them.
 
-A rough count of each pair's table finds the cells that may be empty. Few rows are in those, so one
-close count of them all is cheap. Noise cannot tell an empty cell from one of thirty rows, and many
-such cells would add up. So a last count takes those that passed together, in a few bundles a pair.
+A rough count of each pair's table finds the cells that may be empty. Few rows are in those, so
+close counts of them all are cheap, and each count leaves fewer cells for the next.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from synthlake.discovery.laws.candidates import Candidates
 from synthlake.discovery.laws.counting import Counter
+from synthlake.discovery.laws.posterior import taken_for_empty
 from synthlake.domain.domain import Domain
 from synthlake.domain.laws import AtMost, Computed, Never
 from synthlake.domain.table import Table
 from synthlake.privacy.mechanisms import Mechanisms
 
 Pair = tuple[str, str]
+Sets = dict[Pair, np.ndarray]  # of each pair's cells: sets × states × states
 # Shares of the whole budget, at most. A large table needs less, for noise of a share of its rows.
 TABLES_SHARE, TABLES_NOISE = 0.025, 1 / 500
 ALL_TABLES_SHARE = 0.07  # if it buys that noise for every pair, none need be picked
-CLOSE_SHARE, CLOSE_NOISE = 0.05, 1 / 5000
-LAST_SHARE = 0.4  # of a close count's cost, for the last one
-FEWEST_ROWS, FEWEST_NOISES = 50, 4  # a law matters from so many rows, and deviations
-UNCLEAR, DOUBTED = 2.3, 0.6  # a rough count within these deviations, and this share, may be of none
-CLEAR = 3.2  # deviations; a cell of a state's row that passes this holds rows
+CLOSE_SHARE, CLOSE_NOISE = 0.07, 1 / 6000
+FIRST_SHARE = 0.35  # of that, for the first of two close counts, which only weeds out full sets
+# A third count is for noise that, summed over the sets in doubt, passes this share of the rows.
+USUAL_STAKE = 0.1
+THIRD_SHARE, THIRD_OF_REST = 0.2, 0.4  # its most: of the whole budget, and of what is left of that
+RECOUNTED = 1.5, 3.3  # deviations within which a count leaves a small set, or a large one, in doubt
+FEWEST_ROWS, FEWEST_NOISES = 50, 4.5  # a law matters from so many rows, and deviations
+UNCLEAR = 2.3  # deviations within which a rough count may be of none
+DOUBTED, SLACK = 0.6, 0.7  # if it is also below this share of the usual rows plus these deviations
+CLEAR = 3.2  # deviations; a large cell, or one of a state's row, that passes this holds rows
 TOLERANCE = 2.3  # standard deviations within which a count of exceptions passes for none
-# Real rows as a share of those that independence would give, at most: in a cell, and in a bundle.
-CELL_EXCEPTIONS, BUNDLE_EXCEPTIONS = 0.25, 0.12
-MERITS = (40, 15, 7)  # a cell's bundle goes by its independent rows over its likely real ones
-ALL_EXCEPTIONS = 0.02  # the share of the real rows that all bundles together may rule out
+LAW_EXCEPTIONS = 0.25  # the most real rows that may break a law, as a share of its usual ones
 
 
 def rho_for(ledger: Mechanisms, rows: float, share: float, noise: float) -> float:
@@ -51,17 +55,13 @@ def can_count_all(ledger: Mechanisms, rows: float, pairs: int) -> bool:
 
 
 class Check:
-    """One check of some laws and pairs. Sets of a pair's cells are sets × states × states."""
+    """One check of some laws and pairs. A law's "usual" rows would break it by independence."""
 
     def __init__(
         self, table: Table, domain: Domain, candidates: Candidates, ledger: Mechanisms
     ) -> None:
-        self._table, self._domain, self._candidates, self._ledger = (
-            table,
-            domain,
-            candidates,
-            ledger,
-        )
+        self._table, self._domain = table, domain
+        self._candidates, self._ledger = candidates, ledger
         self._rho = rho_for(ledger, candidates.rows, CLOSE_SHARE, CLOSE_NOISE)
         self.tolerance = 0.0  # about how many real rows may break a law that passed
 
@@ -75,25 +75,16 @@ class Check:
         doubted = {pair: self._doubted(pair, table, rho) for pair, table in tables.items()}
         if not laws and not any(map(len, doubted.values())):
             return []
-        of_laws, of_sets, sigma = self._count(list(laws), doubted, self._rho)
-        self.tolerance = TOLERANCE * sigma
-        passed: list[AtMost | Computed | Never] = [
-            law
-            for law, rows in zip(laws, of_laws, strict=True)
-            if rows <= min(self.tolerance, CELL_EXCEPTIONS * laws[law])
-        ]
-        bundles = {
-            pair: self._bundled(pair, doubted[pair], of_sets[pair], sigma) for pair in doubted
-        }
-        if sigma and any(map(len, bundles.values())):
-            bundles = self._affordable(bundles)
-        for pair, sets in bundles.items():
-            if len(sets):
-                left, right = (self._candidates.states[name].of_cell for name in pair)
-                passed.append(
-                    Never(columns=pair, left=left, right=right, pairs=np.argwhere(sets.any(0)))
-                )
-        return passed
+        usual = np.concatenate([[*laws.values()], *map(self._usual, doubted, doubted.values())])
+        noisy, noise = self._counted(list(laws), doubted, usual)
+        self.tolerance = TOLERANCE * noise.min()
+        holds = noisy <= np.minimum(TOLERANCE * noise, LAW_EXCEPTIONS * usual)
+        if self.tolerance and len(usual) > len(laws):
+            sets = slice(len(laws), None)
+            pairs = np.repeat(np.arange(len(doubted)), list(map(len, doubted.values())))
+            holds[sets] = taken_for_empty(noisy[sets], noise[sets], usual[sets], pairs, rows)
+        passed, empty = _chosen(list(laws), doubted, holds)
+        return [*passed, *(self._never(pair, sets) for pair, sets in empty.items() if len(sets))]
 
     def _doubted(self, pair: Pair, table: np.ndarray, rho: float) -> np.ndarray:
         """The sets of cells that may be empty, by a rough count of the table.
@@ -103,11 +94,9 @@ class Check:
         """
         candidates, sigma = self._candidates, self._ledger.sigma(rho)
         noisy, expected = self._ledger.counts("laws: pairs", table, rho), candidates.expected(*pair)
-        unclear, is_large = (
-            (noisy <= UNCLEAR * sigma) & (expected > 0),
-            expected >= candidates.fewest,
-        )
-        cells = np.flatnonzero(unclear & is_large & (noisy <= DOUBTED * expected))
+        is_large = expected >= candidates.fewest
+        unclear = noisy <= np.clip(expected / 3, UNCLEAR * sigma, CLEAR * sigma)
+        cells = np.flatnonzero(unclear & is_large & (noisy <= DOUBTED * expected + SLACK * sigma))
         sets = list((cells[:, None] == np.arange(table.size)).reshape(-1, *table.shape))
         unclear = (noisy <= CLEAR * sigma) & (expected > 0)  # among many cells, noise lifts some
         for axis, name in enumerate(pair):
@@ -124,42 +113,57 @@ class Check:
         sets = [cells for cells in sets if expected[cells].sum() >= candidates.fewest]
         return np.array(sets, bool).reshape(len(sets), *table.shape)
 
-    def _bundled(self, pair: Pair, sets: np.ndarray, noisy: np.ndarray, sigma: float) -> np.ndarray:
-        """The cells of the sets that passed, in bundles from the surest down."""
-        usual = self._usual(pair, sets)
-        passes = noisy <= np.minimum(self.tolerance, CELL_EXCEPTIONS * usual)
-        merits = passes * usual / (noisy.clip(0) + sigma + 1e-9)
-        of_cell = (sets * merits[:, None, None]).max(0, initial=0)
-        levels = np.where(of_cell > 0, np.digitize(of_cell, MERITS), -1)
-        return levels == np.unique(levels[levels >= 0])[:, None, None]
+    def _counted(
+        self, laws: list[AtMost | Computed], sets: Sets, usual: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that break each law and then that lie in each set, and the noise in those.
 
-    def _affordable(self, bundles: Mapping[Pair, np.ndarray]) -> dict[Pair, np.ndarray]:
-        """The bundles that rule out fewest real rows for the impossible ones that they prevent."""
-        _, of_bundles, sigma = self._count([], bundles, LAST_SHARE * self._rho)
-        noisy = np.concatenate(list(of_bundles.values()))
-        usual = np.concatenate([self._usual(pair, sets) for pair, sets in bundles.items()])
-        # A count within the noise is most likely of none at all.
-        likely = np.maximum(noisy - sigma, sigma / 8)
-        order = np.argsort(likely / usual)
-        kept = np.zeros(len(noisy), bool)
-        kept[order] = np.cumsum(likely[order]) <= max(
-            ALL_EXCEPTIONS * self._candidates.rows, 4 * sigma
-        )
-        kept &= likely <= BUNDLE_EXCEPTIONS * usual
-        by_pair = np.split(kept, np.cumsum(list(map(len, bundles.values())))[:-1])
-        return {pair: sets[own] for (pair, sets), own in zip(bundles.items(), by_pair, strict=True)}
+        Each count drops the sets that it shows to be full, and most real rows with them. A row is
+        then in fewer sets, so the next count has less noise for its price.
+        """
+        noisy, sigma = self._count(laws, sets, FIRST_SHARE * self._rho)
+        noise, unsettled = np.full(len(noisy), sigma), np.ones(len(noisy), bool)
+        for is_third in (False, True) if sigma else ():
+            unsettled &= noisy <= np.clip(usual / 4 + noise, *np.outer(RECOUNTED, noise))
+            rho = self._third_rho(noise[unsettled]) if is_third else (1 - FIRST_SHARE) * self._rho
+            if not unsettled.any() or not rho:
+                break
+            closer, sigma = self._count(*_chosen(laws, sets, unsettled), rho)
+            trust = 1 / (1 + (sigma / noise[unsettled]) ** 2)
+            noisy[unsettled] += trust * (closer - noisy[unsettled])
+            noise[unsettled] = sigma * np.sqrt(trust)
+        return noisy, noise
+
+    def _third_rho(self, noise: np.ndarray) -> float:
+        """What a third count is worth, which is nothing unless noise could still hide many rows.
+
+        That error falls with the root of ρ, so its best share goes with its size to the 2/3.
+        """
+        at_stake = noise.sum() / self._candidates.rows
+        worth = self._rho * ((at_stake / USUAL_STAKE) ** (2 / 3) - 1)
+        most = min(THIRD_SHARE * self._ledger.total, THIRD_OF_REST * self._ledger.remaining)
+        return min(worth, most) if worth > self._rho / 3 else 0
 
     def _count(
-        self, laws: Sequence[AtMost | Computed], sets: Mapping[Pair, np.ndarray], rho: float
-    ) -> tuple[np.ndarray, dict[Pair, np.ndarray], float]:
-        """Release the rows that break each law and that lie in each set, and the noise."""
+        self, laws: list[AtMost | Computed], sets: Sets, rho: float
+    ) -> tuple[np.ndarray, float]:
+        """Release the rows that break each law and then that lie in each set, and the noise."""
         counter = Counter(self._domain, self._candidates.states, list(sets), laws)
         events = self._table.total(partial(counter.events, list(sets.values())))
-        noisy, sigma = events.release(
-            self._ledger, "laws: exceptions", rho, self._candidates.fewest / 2
-        )
-        of_laws, *of_sets, _ = np.split(noisy, np.cumsum([len(laws), *map(len, sets.values())]))
-        return of_laws, dict(zip(sets, of_sets, strict=True)), sigma
+        return events.release(self._ledger, "laws: exceptions", rho, self._candidates.fewest / 2)
+
+    def _never(self, pair: Pair, sets: np.ndarray) -> Never:
+        left, right = (self._candidates.states[name].of_cell for name in pair)
+        return Never(columns=pair, left=left, right=right, pairs=np.argwhere(sets.any(0)))
 
     def _usual(self, pair: Pair, sets: np.ndarray) -> np.ndarray:
         return (sets * self._candidates.expected(*pair)).sum((1, 2))
+
+
+def _chosen(
+    laws: list[AtMost | Computed], sets: Sets, mask: np.ndarray
+) -> tuple[list[AtMost | Computed], Sets]:
+    """The laws and sets that a mask over them, in that order, picks."""
+    of_laws, *of_sets, _ = np.split(mask, np.cumsum([len(laws), *map(len, sets.values())]))
+    chosen = {pair: sets[pair][own] for pair, own in zip(sets, of_sets, strict=True)}
+    return list(compress(laws, of_laws)), chosen

@@ -71,7 +71,7 @@ class Search:
         self._expected = {law: rows for law, rows in laws.items() if not _names(law) & {*skipped}}
 
     def run(self) -> Found:
-        """Takes one pass, and up to two more if anything was picked."""
+        """Takes one pass, and up to three more if anything was picked."""
         candidates = self._candidates
         if not candidates.pairs:
             return self._found

@@ -48,6 +48,7 @@ class LabelProbe:
 
     # What each release costs, against those of other probes.
     GLANCE, REST, CLOSER = 0.25, 0.15, 1.2
+    RARE = 0.5  # its part of the count of all columns' rare cells
 
     def __init__(self, column: int, field: pa.Field, declared: Declared, is_target: bool) -> None:
         self.column, self.field = column, field
@@ -153,7 +154,7 @@ class LabelProbe:
 class FreshProbe:
     """For a column whose name gives its role: its nulls are counted, and whether it is a flag."""
 
-    cost, public = 0.2, True
+    cost, public, RARE = 0.2, True, 0.0
 
     def __init__(self, column: int, field: pa.Field, role: Role, declared: bool) -> None:
         self.column, self.field, self.role = column, field, role

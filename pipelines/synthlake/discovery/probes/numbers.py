@@ -8,82 +8,34 @@ import numpy as np
 import pyarrow as pa
 
 from synthlake.columns import patterns, types
-from synthlake.columns.axis import Axis, choose_places, count_places
+from synthlake.columns.axis import Axis, choose_places
 from synthlake.config import Declared
+from synthlake.discovery.fringe import with_fringe
 from synthlake.discovery.histogram import CODE_WIDTH, Histogram, beside
 from synthlake.discovery.negatives import Negatives
 from synthlake.discovery.patterns import MONTH, WEEK, common_step, day_odds
 from synthlake.discovery.probes.common import Allowance, Counter, RareCells, Specials
+from synthlake.discovery.probes.number_counts import (
+    HEAVY_SHARE,
+    count_grid,
+    count_octaves,
+    count_patterns,
+    rare_places,
+    steps_of,
+)
 from synthlake.discovery.ranges import Ranges, Survey
 from synthlake.discovery.roles import names_a_code
 from synthlake.domain.features import Feature, Numbers
-from synthlake.domain.lookup import Lookup
 from synthlake.errors import ConfigError, TooSmallError
 
-HEAVY_SHARE = 1 / 500  # a value with fewer rows is blurred with its neighbours
 GRID_CELLS = 2**16  # counted exactly, so that finer histograms need no further pass
-MAX_CELLS = 512
+MAX_CELLS = 512  # of a column, however large the table, which keeps a model small
 CELL_NOISES = 7  # a cell is cut until it holds about this many times its noise
-RARE_NOISES = 7  # the rows at each end that are counted again, in units of a cell's noise
+RARE_NOISES = 5  # the rows at each end that are counted again, in units of a cell's noise
 TAIL_NOISES = 24  # the rows that a tail's curve is fitted to, in units of that count's noise
 MOST_LOOKS = 3  # enough to close in on a month of dates from the doubling that holds 45 years
 DENSE_WIDTH = 64  # ticks; in narrower doublings, most values between two real ones are real too
 RETRY = 1.5  # the cost of a second count of the doublings, if the first shows nothing
-
-
-def _sorted_numbers(column: pa.Array, part: types.Part) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers in order, and the counts of NaN and null."""
-    numbers, null = types.numbers(column, part)
-    numbers = np.sort(numbers[~null] if column.null_count else numbers)
-    real = len(numbers) if numbers.dtype.kind == "i" else np.searchsorted(numbers, np.nan)
-    return numbers[:real] + 0, np.array([len(numbers) - real, column.null_count])  # -0.0 + 0 is 0.0
-
-
-def _tally(ticks: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    return np.diff(np.searchsorted(ticks, starts), append=len(ticks))
-
-
-def _count_octaves(axis: Axis, part: types.Part, column: pa.Array) -> list[Any]:
-    numbers, _ = _sorted_numbers(column, part)
-    run = int(HEAVY_SHARE * len(column))
-    ahead = numbers[run:]
-    candidates = np.unique(ahead[ahead == numbers[: len(ahead)]])
-    places = count_places(numbers) if axis.places is None else 0
-    return [_tally(axis.ticks(numbers), axis.octaves()), pa.array(candidates), places]
-
-
-def _count_grid(
-    axis: Axis, part: types.Part, starts: np.ndarray, candidates: np.ndarray, column: pa.Array
-) -> list[Any]:
-    numbers, special = _sorted_numbers(column, part)
-    held = np.searchsorted(numbers, candidates, "right") - np.searchsorted(numbers, candidates)
-    ticks = axis.ticks(numbers)
-    return [_tally(ticks, starts), held, special, *_count_patterns(part, ticks)]
-
-
-def _count_patterns(part: types.Part, ticks: np.ndarray, rows: Any = None) -> list[np.ndarray]:
-    if part == "day":
-        return [
-            np.bincount(patterns.weekdays(ticks), rows, patterns.WEEKDAYS),
-            np.bincount(patterns.month_places(ticks), rows, patterns.MONTH_PLACES),
-        ]
-    steps = _steps(part)
-    return [np.bincount(patterns.step_classes(ticks, steps), rows, len(steps))]
-
-
-def _steps(part: types.Part) -> np.ndarray:
-    return patterns.TIME_STEPS if part == "time" else patterns.NUMBER_STEPS
-
-
-def _rare_places(
-    axis: Axis, part: types.Part, starts: np.ndarray, places: np.ndarray, column: pa.Array
-) -> np.ndarray:
-    """`places` has an entry for each cell, and then for NaN and null."""
-    numbers, null = types.numbers(column, part)
-    nan = numbers != numbers
-    cells = Lookup(starts[1:] - 1).find(axis.ticks(np.where(nan, 0, numbers)))
-    cells[nan], cells[null] = len(starts), len(starts) + 1
-    return places[cells]
 
 
 def declared_range(name: str, kind: pa.DataType, bounds: tuple[Any, Any]) -> np.ndarray:
@@ -101,6 +53,7 @@ class NumberProbe:
 
     # What each release costs, against those of other probes.
     OCTAVES, HEAVY, CELLS, PLACES, PATTERN = 0.5, 0.3, 0.6, 0.1, 0.1
+    RARE = 2.6  # its part of the count of all columns' rare cells is large, as tails decide totals
 
     def __init__(self, column: int, field: pa.Field, part: types.Part, declared: Declared) -> None:
         self.column, self.field, self.part = column, field, part
@@ -122,7 +75,7 @@ class NumberProbe:
 
     def first_pass(self) -> Counter:
         """Counts each doubling of the value, and names candidates for common values."""
-        return partial(_count_octaves, self.axis, self.part)
+        return partial(count_octaves, self.axis, self.part)
 
     def second_pass(self, counted: list[Any], allowance: Allowance) -> Counter:
         """Release which doublings hold rows, and count a fine grid over them."""
@@ -146,7 +99,7 @@ class NumberProbe:
         self.candidates = candidates.sort().to_numpy()
         ticks = self.axis.ticks(self.candidates)
         self.edges = np.union1d(self.grid, np.r_[ticks, ticks + 1])
-        return partial(_count_grid, self.axis, self.part, self.edges, self.candidates)
+        return partial(count_grid, self.axis, self.part, self.edges, self.candidates)
 
     def glance(self, counted: list[Any], allowance: Allowance) -> float:
         """Release the common values. Returns the share of the rows in values that were too rare."""
@@ -195,7 +148,7 @@ class NumberProbe:
             # Common values come back exactly, and a marker such as 9999-12-31 would pass for a
             # pattern. Leaving out the rows that hold a released value keeps the sensitivity at 1.
             ticks = np.unique(self.heavy)
-            apart = _count_patterns(self.part, ticks, self.fine[np.searchsorted(self.edges, ticks)])
+            apart = count_patterns(self.part, ticks, self.fine[np.searchsorted(self.edges, ticks)])
             self._find_pattern(
                 [a - b for a, b in zip(self.patterned, apart, strict=True)], allowance
             )
@@ -210,7 +163,7 @@ class NumberProbe:
         asked = np.r_[self.rare, self.specials.rare]
         places = np.where(asked, np.cumsum(asked) - 1, -1)
         places[:-2][negative] = asked.sum() + self.negatives.group_of(starts[negative])
-        locate = partial(_rare_places, self.axis, self.part, starts, places)
+        locate = partial(rare_places, self.axis, self.part, starts, places)
         return RareCells(int(asked.sum()) + self.negatives.group_count, locate)
 
     def take_rare(self, noisy: np.ndarray, sigma: float) -> None:
@@ -236,6 +189,8 @@ class NumberProbe:
                     self._survey(TAIL_NOISES * self.looks[-1].noise.min()).ranges(),
                 ]
             )
+            if self.bounds and self.part == "number" and self.axis.places == 0:
+                ranges = with_fringe(ranges, cells)
         else:
             ranges = self._exact_ranges()
         ranges = self._on_pattern(ranges)
@@ -326,7 +281,7 @@ class NumberProbe:
             self.calendar = np.r_[day_odds(*week, WEEK), day_odds(*month, MONTH)]
         elif self.axis.places is not None and (self.part == "number" or not self.axis.places):
             cost = allowance.coarse_cost(self.PATTERN)
-            self.step = common_step(*allowance.counts("steps", exact[0], cost), _steps(self.part))
+            self.step = common_step(*allowance.counts("steps", exact[0], cost), steps_of(self.part))
 
     def _exact_ranges(self) -> Ranges:
         """With no guarantee to keep, cells shrink to where the rows are."""
