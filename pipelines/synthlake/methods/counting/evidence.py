@@ -111,5 +111,4 @@ class Evidence:
 
     singles: np.ndarray  # classes × flat, as shares of the table
     single_weight: float
-    panels: list[Panel]
-    triples: list[Triple]
+    cliques: Sequence[Panel | Triple]

@@ -160,7 +160,7 @@ class Measurements:
             cells = np.repeat(np.where(law.pairs, 0, -1)[None], len(self.singles), axis=0)
             pairs.append(Pair(law.left, law.right, cells, np.zeros(1), np.full(1, single_weight)))
         singles = (self.singles / self.rows).astype(np.float32)
-        return Evidence(singles, single_weight, Panel.of_all(layout, pairs), triples)
+        return Evidence(singles, single_weight, [*Panel.of_all(layout, pairs), *triples])
 
 
 def _strata(class_shares: np.ndarray) -> list[np.ndarray]:

@@ -81,8 +81,7 @@ class Mixture:
         share = weights[:, None]
         pull = F32(penalty) * logits
         pull += (tables @ share.mT - evidence.singles[:, :, None]) * evidence.single_weight
-        measured = (*evidence.panels, *evidence.triples)
-        overcounted = sum(own.add_pull(weights, tables, pull) for own in measured)
+        overcounted = sum(own.add_pull(weights, tables, pull) for own in evidence.cliques)
         pull *= tables
         mean_pull = self._sums(pull)
         pull -= tables * self._spread(mean_pull)
