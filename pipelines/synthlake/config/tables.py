@@ -1,5 +1,6 @@
 """What a user says about a table: what is public, its rules and its unit."""
 
+from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated, Literal, Self
@@ -135,6 +136,11 @@ class Rule(Settings):
             if self.combinations
             else self.at_most or self.null_together or ()
         )
+
+
+def pinned_by(rules: Iterable[Rule]) -> set[str]:
+    """The columns that a rule holds to a step or a list, so that no other may compute them."""
+    return {name for rule in rules if rule.multiple or rule.combinations for name in rule.columns}
 
 
 class TableSettings(Settings):

@@ -118,6 +118,11 @@ class Computed(Derivation):
         places = feature.axis.places if isinstance(feature, Numbers) else None
         return formulas.computed(parse(self.expression), sheet.named(self.inputs), kind, places)
 
+    @property
+    def is_sum(self) -> bool:
+        """Whether the expression adds up its columns, in the form that a fit writes."""
+        return self.expression == " + ".join(f"`{name}`" for name in self.inputs)
+
     def turned(self) -> list["Computed | Gap"]:
         quoted = [f"`{name}`" for name in self.inputs]
         if self.expression == " - ".join(quoted):
@@ -126,7 +131,7 @@ class Computed(Derivation):
                     column=self.inputs[0], expression=" + ".join([f"`{self.column}`", *quoted[1:]])
                 )
             ]
-        if self.expression != " + ".join(quoted):
+        if not self.is_sum:
             return []
         return [
             Computed(

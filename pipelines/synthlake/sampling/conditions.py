@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from synthlake.columns import spellings, types
+from synthlake.config.tables import pinned_by
 from synthlake.domain.domain import Domain
 from synthlake.domain.features import OTHER, Feature, Labels, Numbers
 from synthlake.domain.laws import Derivation, Gap, Law
@@ -107,9 +108,7 @@ class Conditions:
 def _turned(domain: Domain, seldom: set[str], where: Mapping[str, Any]) -> tuple[Law, ...]:
     """The laws, where a derived column that would seldom meet its condition is drawn instead."""
     derivations = [law for law in domain.laws if isinstance(law, Derivation)]
-    pinned = {
-        name for rule in domain.rules if rule.multiple or rule.combinations for name in rule.columns
-    }
+    pinned = pinned_by(domain.rules)
     taken = {*where, *pinned, domain.target, *(law.column for law in derivations)}
     laws = []
     for law in domain.laws:

@@ -19,6 +19,7 @@ from synthlake import config
 from synthlake.columns import formulas, types
 from synthlake.columns.axis import MAX_PLACES
 from synthlake.config.expressions import parse
+from synthlake.config.tables import pinned_by
 from synthlake.domain.sheet import magnitudes
 from synthlake.domain.table import Batch
 from synthlake.errors import ConfigError
@@ -78,10 +79,7 @@ class Rules:
         if not self.rules:
             return batch
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        pinned = {
-            *fixed,
-            *(n for r in self.rules if r.multiple or r.combinations for n in r.columns),
-        }
+        pinned = {*fixed, *pinned_by(self.rules)}
         # Sorted, so that the order in which the rules were written does not matter.
         rules = sorted(
             self.rules, key=lambda rule: (bool(rule.sum or rule.computed), rule.model_dump_json())

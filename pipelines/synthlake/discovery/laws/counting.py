@@ -72,7 +72,7 @@ class _Rows:
         assert isinstance(feature, Numbers)
         places = feature.axis.places
         with np.errstate(over="ignore", invalid="ignore"):
-            result = left + right if "` + `" in law.expression else left * right
+            result = left + right if law.is_sum else left * right
             allowed = (
                 1e-6 * np.abs(held)
                 if places is None

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from synthlake.config import Rule
+from synthlake.config.tables import pinned_by
 from synthlake.discovery.discover import discover_gaps
 from synthlake.discovery.laws.candidates import Candidates
 from synthlake.discovery.laws.check import fewest_rows
@@ -95,9 +96,7 @@ def _declared(rule: Rule, rules: Collection[Rule]) -> Computed | None:
     if rule.computed:
         return Computed(column=rule.computed.column, expression=rule.computed.expression)
     # A total that another rule fixes is kept, and one of its parts is mended instead.
-    fixed = {
-        name for other in rules if other.multiple or other.combinations for name in other.columns
-    }
+    fixed = pinned_by(rules)
     if rule.sum and rule.sum.total not in fixed and "`" not in "".join(rule.columns):
         return Computed(
             column=rule.sum.total, expression=" + ".join(f"`{p}`" for p in rule.sum.parts)
@@ -107,7 +106,7 @@ def _declared(rule: Rule, rules: Collection[Rule]) -> Computed | None:
 
 def _finest(law: Computed | Determined, domain: Domain) -> Computed | Determined:
     """A sum, turned to give a part if the total is rounder, as a loan is than its balance."""
-    if not isinstance(law, Computed) or "` + `" not in law.expression:
+    if not isinstance(law, Computed) or not law.is_sum:
         return law
     features = {name: domain.by_column[name][0] for name in (law.column, *law.inputs)}
     steps = {
