@@ -129,3 +129,9 @@ def test_a_rare_count_keeps_its_rows_within_declared_bounds_and_is_named_without
     assert min(rows) > 20
     assert np.mean(rows) == pytest.approx(80, rel=0.4)
     assert "Only one value was found in 'liens'" in " ".join(made_from(columns)[2].notes)
+
+
+def test_declared_bounds_serve_a_tiny_table_whatever_the_noise():
+    ages, declare = np.random.default_rng(1).integers(18, 91, 120), {"age": {"bounds": [18, 90]}}
+    for seed in range(60):
+        assert made_from({"age": ages}, seed, declare=declare)[1]["age"].between(18, 90).all()

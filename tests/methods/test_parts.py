@@ -124,12 +124,12 @@ def test_an_empty_batch_is_still_a_step():
     assert all(np.isfinite(array).all() for array in model.weights.values())
 
 
-@pytest.mark.parametrize("rounds", [1, 6])
-def test_marginals_reads_the_table_five_times_whatever_the_rounds(rounds, monkeypatch):
+@pytest.mark.parametrize(("rounds", "expected"), [(1, 5), (2, 6), (6, 6)])
+def test_marginals_reads_the_table_at_most_six_times(rounds, expected, monkeypatch):
     passes, total = [], LocalTable.total
     monkeypatch.setattr(LocalTable, "total", lambda *args: passes.append(1) or total(*args))
     quick_fit(BANK, epsilon=5, laws=False, options={"rounds": rounds})
-    assert len(passes) == 5  # one for spellings, three for the columns, and the marginals
+    assert len(passes) == expected  # spellings, three for the columns, the pairs and the triples
 
 
 def test_privbayes_tables_are_bounded_however_large_the_budget():

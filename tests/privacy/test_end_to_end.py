@@ -89,7 +89,6 @@ def replay(method, tmp_path, rows_per_unit=1):
     for (mechanism, before, paid, _), after in zip(tape, played, strict=True):
         if mechanism == "frequent" and len(before) != len(after):
             continue  # candidates differ; the thresholds' own test covers that
-        assert before.shape == after.shape
         moves = np.subtract(after, before, where=after != before, out=np.zeros(after.shape))
         if mechanism == "monotone select":
             assert moves.max() <= 0
@@ -105,14 +104,17 @@ def taped(original, place, tape, played):
     def call(self, *arguments, **named):
         result = original(self, *arguments, **named)
         given = torch.as_tensor(arguments[place]).cpu().numpy().astype(float)
+        name = "monotone " * named.get("is_monotone", False) + original.__name__
         if played is None:
             paid = self.accountant.charges[-1].sensitivity if isinstance(self, Ledger) else None
-            name = "monotone " * named.get("is_monotone", False) + original.__name__
             tape.append((name, given, paid, copy.deepcopy(result)))
             return result
         played.append(given)
         assert len(played) <= len(tape)
-        return tape[len(played) - 1][-1]
+        recorded, before, _, released = tape[len(played) - 1]
+        assert recorded == name
+        assert name == "frequent" or before.shape == given.shape
+        return released
 
     return call
 

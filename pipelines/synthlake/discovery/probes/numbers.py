@@ -179,7 +179,10 @@ class NumberProbe:
     def feature(self) -> Feature:
         """What the releases say of the column."""
         cells, rest = self.cells, self.specials.weights
-        if self.is_even:
+        # A closer look can undo what the first seemed to show, and then only the bounds are known.
+        if self.is_even or (
+            self.bounds and self.sigma and not (cells.occupied.any() or len(self.heavy))
+        ):
             mass = np.maximum(cells.mass, max(self.sigma / 4, 1e-9))
             ranges = Ranges(cells.starts, cells.lasts, mass, cells.noise)
         elif self.sigma:
