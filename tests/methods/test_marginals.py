@@ -12,7 +12,7 @@ from synthlake.methods.counting import triples
 from synthlake.methods.counting.measured import Clique, Measurements, Resolution
 from synthlake.methods.counting.mixture import Mixture
 from synthlake.methods.counting.pairs import count_pairs
-from synthlake.methods.counting.totals import Margin, code_totals
+from synthlake.methods.counting.totals import DOMAIN_DOUBT, Margin, code_totals
 from tests.support import quick_fit
 
 BANK = synthlake.simulated_bank(4000)[["age", "job", "income", "mortgage", "defaulted"]]
@@ -72,7 +72,7 @@ def test_totals_weigh_each_count_by_its_noise(domain):
         for feature, size in enumerate(layout.sizes)
     ]
     flag = layout.span(3)
-    counts, noise = layout.counts[flag], layout.noise[flag]
+    counts, noise = layout.counts[flag], DOMAIN_DOUBT * layout.noise[flag]
     assert noise[0] == pytest.approx(noise[1])
     shifted = Margin(3, 0, np.arange(2), counts + np.array([90, -90]), 2 * noise[0] ** 2)
     found = code_totals(layout, [*vague, shifted], counts.sum())

@@ -12,6 +12,7 @@ import numpy as np
 
 from synthlake.domain.layout import Layout
 
+DOMAIN_DOUBT = 2  # times its stated noise, since the cells of a fitted tail all err the same way
 LEAST_NOISE = 0.1  # rows; a code that the domain gives no noise must not divide by zero
 
 
@@ -40,7 +41,7 @@ def code_totals(layout: Layout, margins: Sequence[Margin], rows: float) -> np.nd
         span = layout.span(feature)
         # The normal equations, for each code's rows in each stratum. The domain counted the sums.
         summing = np.tile(np.eye(size), strata)
-        trust = summing.T / np.maximum(layout.noise[span], LEAST_NOISE) ** 2
+        trust = summing.T / np.maximum(DOMAIN_DOUBT * layout.noise[span], LEAST_NOISE) ** 2
         precision, weighted = trust @ summing, trust @ layout.counts[span]
         for margin in by_feature[feature]:
             own = slice(margin.stratum * size, (margin.stratum + 1) * size)
