@@ -33,6 +33,8 @@ FREE_SIGNAL, LEAST_FREEDOM = 60_000, 0.12  # from this signal on, classes learn 
 RARE_NOISES = 10  # the rarest class should have this many times the noise of a one-way marginal
 MOST_SINGLES_SHARE = 0.7  # that it gets for that
 HOPELESS = 4  # a class that would need so many budgets gets no more than usual
+# More components leave less structure that no marginal asked for, but each step takes longer.
+PARAMETERS, COMPONENTS, FEWEST_IN_CLASS = 190_000, (400, 800), 64
 STEPS, LAST_STEPS = 40, 240  # between rounds, the fit need only show what is still wrong
 
 
@@ -41,7 +43,7 @@ class Options:
     """The options of `marginals`. See docs/methods.md."""
 
     bins: int = option(32, ge=2, le=128)
-    components: int = option(800, ge=1, le=10_000)
+    components: int | None = option(None, ge=1, le=10_000)  # by default, more for fewer codes
     rounds: int = option(8, ge=1, le=100)
     measurements: int | None = option(None, ge=1)  # by default, more as ε × rows grows
 
@@ -50,11 +52,11 @@ def fit(job: Job, options: Options) -> Weights:
     """Select, measure and fit, as AIM does. Each clique is counted within each class."""
     layout, ledger = job.layout, job.ledger
     counts = job.total(partial(count_pairs, layout))
-    classes, pairs = len(counts), _pairs(layout)
+    pairs = _pairs(layout)
     share = _singles_share(layout, ledger.sigma(ledger.remaining)) if len(pairs) else 1
     measured = _measure_singles(job, counts, ledger.remaining * share)
-    components = max(options.components // classes, min(options.components, 64))
-    mixture = Mixture(layout, measured.singles, components, np.random.default_rng(job.seed))
+    rng = np.random.default_rng(job.seed)
+    mixture = Mixture(layout, measured.singles, _components(layout, options), rng)
     if not len(pairs):
         return {"weights": mixture.base_weights.sum(1), "tables": mixture.base[:, :, 0]}
 
@@ -80,6 +82,12 @@ def fit(job: Job, options: Options) -> Weights:
         job.reporter.step(number, rounds)
     weights, tables = mixture.raked(measured.totals())
     return {"weights": weights.ravel(), "tables": tables.reshape(-1, layout.width)}
+
+
+def _components(layout: Layout, options: Options) -> int:
+    """The number of components in each class."""
+    in_all = options.components or int(np.clip(PARAMETERS // layout.width, *COMPONENTS))
+    return max(in_all // len(layout.class_shares), min(in_all, FEWEST_IN_CLASS))
 
 
 def _singles_share(layout: Layout, sigma: float) -> float:
