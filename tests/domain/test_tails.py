@@ -6,7 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from synthlake.columns.axis import Axis
 from synthlake.discovery import sparse
+from synthlake.discovery.histogram import Histogram
+from synthlake.discovery.patterns import MONTH, day_odds
+from synthlake.discovery.ranges import Survey
 from synthlake.discovery.sparse import CAPS, WHOLE_ROW, Events
 from synthlake.discovery.tails import Counts, Tail
 from synthlake.privacy import randomness
@@ -135,3 +139,17 @@ def test_declared_bounds_serve_a_tiny_table_whatever_the_noise():
     ages, declare = np.random.default_rng(1).integers(18, 91, 120), {"age": {"bounds": [18, 90]}}
     for seed in range(60):
         assert made_from({"age": ages}, seed, declare=declare)[1]["age"].between(18, 90).all()
+
+
+def test_noise_adds_no_month_ends_to_dates_that_are_all_on_the_first():
+    odds = day_odds(np.array([-90.0, 8000, 250]), 170, MONTH)
+    assert (odds > 0).tolist() == [False, True, False]
+
+
+def test_a_barely_clear_cell_does_not_double_a_range():
+    starts = np.array([0, 100, 200, 300, 400, 512, 1024, 2048, 4096])
+    mass = np.array([2000.0, 2000, 2000, 1500, 150, 30, 70, 0, 0])
+    cells = Histogram(starts, 8191, mass, np.full(9, 19.0))
+    assert cells.occupied[6]
+    survey = Survey(Axis(0, 0, 8191), cells, [cells], np.zeros(0, int), 450, False)
+    assert survey.ranges().high.max() < 2047

@@ -23,5 +23,8 @@ def day_odds(noisy: np.ndarray, sigma: float, usual: np.ndarray) -> np.ndarray:
     expected = usual * max(noisy.sum(), 1)
     if (np.abs(noisy - expected) <= CLEAR * np.sqrt(sigma**2 + expected)).all():
         return np.ones(len(usual))
-    is_absent = (noisy <= CLEAR * sigma) & (noisy < expected / 2)
+    is_unclear = noisy <= CLEAR * sigma
+    is_absent = is_unclear & (noisy < expected / 2)
+    if usual[is_absent].sum() > 0.5:  # the dates keep to special days, so each kind must show
+        is_absent = is_unclear
     return np.where(is_absent, 0, noisy.clip(0) / expected)

@@ -23,6 +23,7 @@ DRAWN_AT = np.geomspace(0.25, 500, 34)
 DEPARTURE = 0.25  # the share by which a cell's true count is taken to differ from the curve's
 # A hole is a gap if it has this many deviations fewer rows than its sides would give it.
 GAP, CODE_GAP = 3.5, 2
+VAST_CLEAR = 4.5  # deviations, for a cell that is wider than all the values before its tail
 END_PIECES = 4  # that a full last cell is cut into
 FULL = 2.5  # a cell with so many times the rows of a tail is not a rare one
 SMALL = 32  # ticks; a column with no clear value this far from zero holds counts or codes
@@ -246,11 +247,15 @@ class Survey:
         # A clear cell is never cut away whole, and one that the curve does not explain stays whole.
         edges = np.r_[cells.starts[span], self._bounds(end)[1]]
         explained = np.abs(np.diff(tail.rows_beyond(self._distances(end, edges))))
-        is_bump = cells.occupied[span] & (cells.mass[span] > 2 * explained + cells.noise[span])
-        bumps = np.flatnonzero(is_bump & ~self._is_spike[span])
+        is_bump = cells.mass[span] > 2 * explained + cells.noise[span]
+        # Noise clears an empty neighbour now and then, which must not double the column's range.
+        is_vast = np.abs(np.diff(self._distances(end, edges))) > max(extent, SMALL)
+        is_sure = ~is_vast | (cells.mass[span] > VAST_CLEAR * cells.noise[span])
+        bumps = np.flatnonzero(cells.occupied[span] & is_bump & is_sure & ~self._is_spike[span])
+        outer = end.outer if is_sure[end.outer - span.start] else end.inner
         if end.side > 0:
-            return int(max(stop, cells.starts[end.outer] + 1, *edges[bumps + 1]))
-        return int(min(stop, cells.lasts[end.outer], *edges[bumps]))
+            return int(max(stop, cells.starts[outer] + 1, *edges[bumps + 1]))
+        return int(min(stop, cells.lasts[outer], *edges[bumps]))
 
     def _tail(self, end: End, filled: np.ndarray) -> tuple[Ranges, float]:
         """An end's ranges, and the rows past its cut that are left for all ranges to share."""

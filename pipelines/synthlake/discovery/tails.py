@@ -21,7 +21,7 @@ FEWEST_BEYOND = 3  # the tail is cut where fewer real rows than this lie beyond
 # How sure that must be. A date too late is plainly wrong, but a tail cut short loses a total.
 SURE_IF_SHARP, SURE_IF_SOFT = 0.995, 0.7
 # Past the last rows that the counts can see, a tail goes on by at most this share of the range.
-STRETCH = 0.9
+STRETCH = 0.6
 COUNT_STRETCH = 1.4  # of the tail's own length, where a further whole number may invent a code
 
 
