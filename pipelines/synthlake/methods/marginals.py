@@ -71,7 +71,7 @@ def fit(job: Job, options: Options) -> Weights:
     # The stronger the signal, the more a class may depart from the structure that all share.
     freedom = float(np.clip(signal / FREE_SIGNAL, LEAST_FREEDOM, 1))
 
-    if job.unlawful():  # so that no pick goes on what the laws have shown already
+    if measured.unlawful:  # so that no pick goes on what the laws have shown already
         mixture.fit(measured.evidence(), penalty, freedom, STEPS)
     for number in range(1, rounds + 1):
         if number == math.ceil(PAIRS_FIRST * rounds) + 1:

@@ -89,7 +89,8 @@ class _Dealer:
         classes: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self._sheet, self._classes, self._rng = sheet, classes, rng
+        self._sheet, self._rng = sheet, rng
+        self._classes = classes.astype(np.int16)  # which each round can sort in linear time
         self._everyone = np.arange(len(classes))
         by_column = {law.column: law for law in laws if isinstance(law, Derivation)}
         order = TopologicalSorter({name: law.inputs for name, law in by_column.items()})
@@ -172,7 +173,7 @@ class _Dealer:
         """
         classes, rng = self._classes, self._rng
         by_number = pool[np.argsort(numbers)]
-        order = by_number[np.argsort(classes[by_number].astype(np.int8), kind="stable")]
+        order = by_number[np.argsort(classes[by_number], kind="stable")]
         places = np.empty_like(self._everyone)
         places[order] = np.arange(len(order))
         sizes, own = np.bincount(classes[pool]), classes[rows]

@@ -50,7 +50,8 @@ class Resolution:
         per_row = self._exact.sum(0) / model.sum(0, dtype=np.float64)
         errors = np.zeros((2, *per_row.shape))
         for number, (exact, guess) in enumerate(zip(self._exact, model, strict=True)):
-            errors[0] += np.abs(exact - guess) * (number in common)
+            if number in common:
+                errors[0] += np.abs(exact - guess)
             errors[1] += np.abs(exact - guess * per_row) / 2
         return self._by_pair(errors)
 
@@ -106,7 +107,7 @@ class Measurements:
         self, layout: Layout, noisy: np.ndarray, sigma: float, unlawful: Sequence[Unlawful] = ()
     ) -> None:
         """`noisy` is classes × flat, and `sigma` is the noise in each of its counts."""
-        self._layout, self._sigma, self._unlawful = layout, sigma, unlawful
+        self._layout, self._sigma, self.unlawful = layout, sigma, unlawful
         self.strata = _strata(layout.class_shares)
         self._margins = []
         for stratum, classes in enumerate(self.strata):
@@ -156,7 +157,7 @@ class Measurements:
                 spans = list(map(layout.span, clique.features))
                 pools = list(map(pooling, clique.groups))
                 triples.append(Triple(spans, pools, *np.array([shares, weights], np.float32)))
-        for law in self._unlawful:  # all that it rules out is one cell, which was found empty
+        for law in self.unlawful:  # all that it rules out is one cell, which was found empty
             cells = np.repeat(np.where(law.pairs, 0, -1)[None], len(self.singles), axis=0)
             pairs.append(Pair(law.left, law.right, cells, np.zeros(1), np.full(1, single_weight)))
         singles = (self.singles / self.rows).astype(np.float32)
